@@ -1,0 +1,1 @@
+"""The bundled sample, shipped as `lightning_attnsent.sample`."""

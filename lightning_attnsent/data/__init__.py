@@ -1,0 +1,1 @@
+"""From a source to batches: reading, splitting, tokenizing and batching."""

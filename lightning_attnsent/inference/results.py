@@ -1,0 +1,38 @@
+"""What a model says about a text."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """`flag` is empty for an ordinary text, else `empty`, `unknown words` or `truncated`."""
+
+    label: str
+    confidence: float
+    probabilities: dict[str, float]
+    flag: str = ""
+
+
+class Word(NamedTuple):
+    """`text[start:end]` of the original text, and its weight."""
+
+    start: int
+    end: int
+    weight: float
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Weights on the words of a text, in reading order and without overlap.
+
+    Signed weights speak for (positive) or against (negative) the predicted label. Unsigned ones
+    say only where the model looked.
+    """
+
+    text: str
+    words: list[Word]
+    prediction: Prediction
+    method: str
+    signed: bool
+    true_label: str | None = None

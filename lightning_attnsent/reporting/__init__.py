@@ -1,0 +1,1 @@
+"""Heatmaps, HTML pages, terminal output and W&B."""

@@ -1,0 +1,1 @@
+"""Many runs: searching for settings and comparing the results."""

@@ -1,0 +1,95 @@
+"""Self-contained HTML pages: no script, no network request, and every value escaped."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jinja2
+
+from lightning_attnsent.inference.results import Explanation
+from lightning_attnsent.reporting import heatmap
+
+
+@dataclass(frozen=True)
+class RunReport:
+    """What a run's page shows.
+
+    `history` has a row per epoch, with `epoch` and the `train/` and `val/` scores. `confusion` is
+    true by predicted. `notes` are sentences to show prominently, and `config` is YAML.
+    """
+
+    name: str
+    metrics: dict[str, float]
+    history: list[dict[str, float]]
+    labels: list[str]
+    confusion: list[list[int]]
+    examples: list[Explanation]
+    mistakes: list[Explanation]
+    notes: list[str]
+    config: str
+
+
+def run_page(report: RunReport) -> str:
+    return render("run.html", report=report)
+
+
+def explanation_page(explanations: Sequence[Explanation]) -> str:
+    return render("explanation.html", explanations=explanations)
+
+
+def render(template: str, **values: Any) -> str:
+    return heatmap.printable(_TEMPLATES.get_template(template).render(values))
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
+
+
+class Axis(NamedTuple):
+    """A chart's axis, which runs from one round number to another."""
+
+    ticks: list[float]
+
+    @classmethod
+    def over(cls, values: Iterable[float], finest: float = 0.001) -> "Axis":
+        low, *_, high = sorted(2 * list(values))
+        rough = max((high - low) / 5, finest)
+        power = 10 ** math.floor(math.log10(rough))
+        step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough)
+        first, last = math.floor(round(low / step, 6)), math.ceil(round(high / step, 6))
+        return cls([index * step for index in range(min(first, last - 1), last + 1)])
+
+    def at(self, value: float, start: float, end: float) -> float:
+        """Where `value` falls when the axis is drawn from `start` to `end`."""
+        share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+        return round(start + share * (end - start), 1)
+
+
+def _curve(history: list[dict[str, float]], key: str) -> dict[float, float]:
+    return {row["epoch"]: row[key] for row in history if math.isfinite(row.get(key, math.nan))}
+
+
+def _largest_cells(confusion: list[list[int]]) -> list[tuple[int, int, int, float]]:
+    """Rows, true class, predicted class and share of the true class, for cells that would show."""
+    cells = [
+        (rows, truth, predicted, rows / total)
+        for truth, total in enumerate(map(sum, confusion))
+        for predicted, rows in enumerate(confusion[truth])
+        if rows
+    ]
+    return sorted(cells, reverse=True)[:2000]
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("lightning_attnsent.reporting"),
+    autoescape=True,
+    extensions=["jinja2.ext.loopcontrols"],
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals.update(Axis=Axis, curve=_curve, largest_cells=_largest_cells, heatmap=heatmap)
+_TEMPLATES.filters.update(
+    count="{:,.0f}".format, duration=duration, percent="{:.1%}".format, score="{:.3f}".format
+)

@@ -1,0 +1,84 @@
+"""Score a file of any length: each input row comes out again, with its prediction."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import Progress, TextColumn
+
+from lightning_attnsent.data.columns import Row, as_text, distinct_names, find_text
+from lightning_attnsent.data.tables import STDIN, open_table
+from lightning_attnsent.errors import UserError
+from lightning_attnsent.inference.results import Prediction
+from lightning_attnsent.inference.writers import write_rows
+
+BLOCK_ROWS = 4096
+DECIMALS = 6
+
+
+def score_file(
+    predict: Callable[[Sequence[str]], list[Prediction]],
+    labels: Sequence[str],
+    source: Path,
+    output: Path | None,
+    text_column: str | None = None,
+    unsure_below: float | None = None,
+) -> Counter[str]:
+    """Count the `rows` written and each flag. Source `-` is standard input; no output, stdout."""
+    if unsure_below is not None and not 0 <= unsure_below <= 1:
+        raise UserError(f"--unsure-below is a probability from 0 to 1, not {unsure_below:g}.")
+    if output is not None and _is_input(output, source):
+        raise UserError(f"{output} is the input. Give --output another name.")
+    counts = Counter(rows=0)
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    progress = Progress(
+        *Progress.get_default_columns(),
+        TextColumn("{task.completed:,} rows"),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        # Rows printed to the same terminal would tear the bar.
+        disable=not console.is_terminal or (output is None and sys.stdout.isatty()),
+    )
+
+    def results(prediction: Prediction) -> Row:
+        unsure = unsure_below is not None and prediction.confidence < unsure_below
+        flags = [flag for flag in (prediction.flag, "unsure" if unsure else "") if flag]
+        for flag in flags:
+            counts[flag] += 1
+        numbers = [prediction.confidence, *(prediction.probabilities[label] for label in labels)]
+        return [prediction.label, *(round(n, DECIMALS) for n in numbers), "; ".join(flags)]
+
+    def scored(rows: Iterator[Row], text_at: int, length: int) -> Iterator[Row]:
+        task = progress.add_task("Scoring", total=length)
+        while block := list(islice(rows, BLOCK_ROWS)):
+            predictions = predict([as_text(row[text_at]).strip() for row in block])
+            for row, prediction in zip(block, predictions, strict=True):
+                yield [*row, *results(prediction)]
+            counts["rows"] += len(block)
+            progress.update(task, completed=counts["rows"], total=max(length, counts["rows"] + 1))
+
+    with open_table(source, [text_column]) as table, progress:
+        text_at = find_text(table.names, table.sample, text_column)
+        for note in (*table.notes, f"Text column: {table.names[text_at].strip()!r}."):
+            console.print(note)
+        usual = ["prediction", "confidence", *(f"probability_{label}" for label in labels), "flag"]
+        added = distinct_names([*table.names, *usual])[len(table.names) :]
+        for name, free in zip(usual, added, strict=True):
+            if name != free:
+                console.print(f"The input has a column {name!r}, so the new one is {free!r}.")
+        types = [*(table.types or [None] * len(table.names))]
+        types += [None, *["float64"] * (1 + len(labels)), None]
+        write_rows(output, table.names + added, scored(table.rows, text_at, table.length), types)
+    for reason, rows in table.skipped.items():
+        console.print(f"Rows left out ({reason}): {rows:,}.")
+    return counts
+
+
+def _is_input(output: Path, source: Path) -> bool:
+    """True also through a link, or where the shell redirects the file to standard input."""
+    original = Path("/dev/stdin") if source == STDIN else source
+    return output.exists() and original.exists() and output.samefile(original)

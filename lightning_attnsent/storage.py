@@ -4,6 +4,8 @@ import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import platformdirs
@@ -40,6 +42,12 @@ def digest(parts: Iterable[str | bytes]) -> str:
     return state.hexdigest()
 
 
+def file_digest(path: Path, *context: str) -> str:
+    """A cache key for a file's content and the way in which it is read."""
+    with path.open("rb") as file:
+        return digest(chain(context, iter(lambda: file.read(1 << 20), b"")))
+
+
 def cached(name: str, write: Callable[[Path], object]) -> Path:
     """The cache's file `name`. If it is missing, one process writes it while the others wait."""
     path = cache_dir() / name
@@ -50,3 +58,20 @@ def cached(name: str, write: Callable[[Path], object]) -> Path:
                 with atomic(path) as partial:
                     write(partial)
     return path
+
+
+@dataclass
+class Shelf:
+    """Bytes by key, a file for each, which any number of processes may share."""
+
+    folder: Path
+
+    def __contains__(self, key: bytes) -> bool:
+        return (self.folder / digest([key])).exists()
+
+    def __getitem__(self, key: bytes) -> bytes:
+        return (self.folder / digest([key])).read_bytes()
+
+    def __setitem__(self, key: bytes, value: bytes) -> None:
+        with atomic(self.folder / digest([key])) as partial:
+            partial.write_bytes(value)

@@ -1,0 +1,107 @@
+"""The LightningDataModule: source, splits, tokens, batches."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningDataModule
+from safetensors import safe_open
+from safetensors.numpy import save_file
+from torch.utils.data import DataLoader
+
+from lightning_attnsent.data.batching import Batch, Batches, LengthSampler
+from lightning_attnsent.data.sources import Source
+from lightning_attnsent.data.splits import Rows, Splitter
+from lightning_attnsent.data.tokens import Tokenizer, Tokens
+from lightning_attnsent.data.vocabulary import TokenizerRecipe, Words
+from lightning_attnsent.nn.types import Size
+from lightning_attnsent.storage import cached, digest
+
+
+class SentimentData(LightningDataModule):
+    """Call `setup()` before building a network, which needs `tokenizer` and `splits.labels`."""
+
+    def __init__(
+        self,
+        source: Source,
+        tokenizer: TokenizerRecipe | None = None,
+        split: Splitter | None = None,
+        batch_size: Size = 32,
+        max_tokens: Size = 4096,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        self.source, self.recipe, self.split = source, tokenizer or Words(), split or Splitter()
+        self.batch_size, self.max_tokens, self.seed = batch_size, max_tokens, seed
+
+    def setup(self, stage: str | None = None) -> None:
+        if hasattr(self, "tokens"):
+            return
+        self.corpus = self.source.load()
+        self.splits = splits = self.split(self.corpus, self.seed)
+        used = np.sort(np.concatenate([splits.train, splits.val, splits.test]))
+
+        def tokenize(path: Path) -> None:
+            definition = self.recipe.fit(splits.texts[i] for i in splits.train).to_str()
+            texts = [""] * len(splits.texts)  # rows outside a subset stay empty
+            for i in used.tolist():
+                texts[i] = splits.texts[i]
+            tokens = Tokenizer(definition, self.max_tokens).encode(texts)
+            arrays = {"ids": tokens.ids, "lengths": tokens.lengths, "counts": tokens.counts}
+            save_file(arrays, path, {"tokenizer": definition})
+
+        recipe = f"{version('lightning-attnsent')} {self.recipe} {self.max_tokens}"
+        key = digest([recipe, splits.digest(), splits.train.tobytes(), used.tobytes()])
+        with safe_open(cached(f"tokens/{key}.safetensors", tokenize), "np") as file:
+            self.tokenizer = Tokenizer(file.metadata()["tokenizer"], self.max_tokens)
+            self.tokens = Tokens.of(*map(file.get_tensor, ["ids", "lengths", "counts"]))
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        return self.loader(self.splits.train, self.seed)
+
+    def val_dataloader(self) -> DataLoader[Batch]:
+        return self.loader(self.splits.val)
+
+    def test_dataloader(self) -> DataLoader[Batch]:
+        return self.loader(self.splits.test)
+
+    def loader(self, rows: Rows, seed: int | None = None) -> DataLoader[Batch]:
+        sampler = LengthSampler(rows, self.tokens.lengths, self.batch_size, seed)
+        if self.trainer:
+            sampler.rank, sampler.ranks = self.trainer.global_rank, self.trainer.world_size
+        # A batch is one NumPy gather, which is quicker than hearing from a worker process.
+        return DataLoader(
+            Batches(self.tokens, self.splits.targets),
+            batch_size=None,
+            sampler=sampler,
+            pin_memory=bool(self.trainer and self.trainer.strategy.root_device.type == "cuda"),
+            generator=torch.Generator(),  # leaves the global random state to the model
+        )
+
+    def describe(self) -> list[str]:
+        """What was read, in sentences. Every row is accounted for."""
+        splits, parts = self.splits, {"": self.corpus.train, " of the test file": self.corpus.test}
+        used = np.concatenate([splits.train, splits.val, splits.test])
+        counts = self.tokens.counts[used]
+        shares = np.bincount(splits.targets[used], minlength=len(splits.labels)) / len(used)
+        lines = [
+            *dict.fromkeys(note for part in parts.values() if part for note in part.notes),
+            f"Rows: {len(splits.train):,} training, {len(splits.val):,} validation, {len(splits.test):,} test.",
+            "Classes: "
+            + ", ".join(f"{name} {s:.1%}" for name, s in zip(splits.labels, shares, strict=True))
+            + ".",
+            f"Tokens in a text: median {np.median(counts):.0f}, longest {counts.max():,}. Vocabulary: {self.tokenizer.size:,}.",
+        ]
+        findings = {
+            "Left out by data.split.train_rows or test_rows": len(splits.texts) - len(used),
+            "Rows that repeat a text (kept on one side of a generated split)": splits.duplicates,
+            "Test rows whose text is also in the training part": splits.overlap,
+            f"Texts cut at data.max_tokens={self.max_tokens}": (counts > self.max_tokens).sum(),
+        }
+        for where, part in parts.items():
+            findings |= {
+                f"Skipped rows{where}, {why}": n
+                for why, n in (part.skipped.items() if part else [])
+            }
+        return lines + [f"{what}: {rows:,}." for what, rows in findings.items() if rows]

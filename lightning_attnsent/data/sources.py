@@ -1,0 +1,173 @@
+"""Where labelled texts come from."""
+
+import hashlib
+import re
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute
+import pyarrow.csv
+import pyarrow.feather
+
+from lightning_attnsent.data.downloads import download, is_archive, members
+from lightning_attnsent.data.labelled import Labelled, read_labelled
+from lightning_attnsent.errors import UserError
+from lightning_attnsent.storage import cached, file_digest
+
+
+@dataclass
+class Corpus:
+    """Without a `test` part, one is split off. `caveats` accompany every score from this data."""
+
+    train: Labelled
+    test: Labelled | None = None
+    caveats: list[str] = field(default_factory=list)
+
+
+class Source:
+    def load(self) -> Corpus:
+        raise NotImplementedError
+
+
+class Sample(Source):
+    def load(self) -> Corpus:
+        caveat = (
+            "The bundled sample is model-written and model-labelled, so its scores say nothing "
+            "about real reviews. For real data: python train.py data=yelp (or data=imdb)"
+        )
+        path = Path(str(files("lightning_attnsent.sample") / "sample.csv"))
+        return Corpus(read_labelled(path), caveats=[caveat])
+
+
+@dataclass
+class OwnFiles(Source):
+    path: Path | None
+    test_path: Path | None = None
+    text_column: str | int | None = None
+    label_column: str | int | None = None
+    label_map: dict[Any, Any] | None = None
+
+    def load(self) -> Corpus:
+        if self.path is None:
+            raise UserError("data=file needs your file: add data.path=reviews.csv")
+        options = self.text_column, self.label_column, self.label_map
+        train = read_labelled(self.path, *options)
+        return Corpus(train, read_labelled(self.test_path, *options) if self.test_path else None)
+
+
+@dataclass
+class Published(Source):
+    """A public data set: downloaded from `url`, or read from `path`. `rows` is its official size."""
+
+    url: str
+    sha256: str
+    rows: list[int]
+    path: Path | None = None
+
+    def parse(self, path: Path) -> list[tuple[str, str, str]]:
+        """(`train` or `test`, text, label) for every row."""
+        raise NotImplementedError
+
+    def fetch(self) -> Path:
+        return download(self.url, self.sha256, "data.path")
+
+    def load(self) -> Corpus:
+        path = self.path or self.fetch()
+        if not path.exists():
+            raise UserError(f"{path} does not exist. Correct data.path, or drop it to download.")
+        if is_archive(path):  # unpacking takes ten times as long as reading the parsed rows
+            name = f"corpora/{file_digest(path, type(self).__name__, self.sha256)}.arrow"
+            parsed = cached(name, lambda to: pa.feather.write_feather(self._table(path), to))
+            table = pa.feather.read_table(parsed)
+        else:
+            table = self._table(path)
+        parts = [table.filter(pa.compute.equal(table["part"], p)) for p in ("train", "test")]
+        train, test = (Labelled(p["text"].to_pylist(), p["label"].to_pylist()) for p in parts)
+        found = [len(part) for part in parts if len(part)]
+        corpus = Corpus(train, test if test.texts else None)
+        if found != self.rows:
+            corpus.caveats.append(
+                f"This is not the official data set: it has {found} rows, not {self.rows}."
+            )
+        return corpus
+
+    def _table(self, path: Path) -> pa.Table:
+        try:
+            rows = self.parse(path)
+        except (ValueError, KeyError) as error:
+            raise UserError(
+                f"{path} is not in this data set's format. For a table of your own, use data=file."
+            ) from error
+        if not any(part == "train" for part, _, _ in rows):
+            raise UserError(f"{path} holds none of the files of {self.url}. Check data.path.")
+        return pa.table(list(zip(*rows, strict=True)), names=["part", "text", "label"])
+
+
+@dataclass
+class UciSentences(Published):
+    """One file of Kotzias et al. (2015). `sha256` is that file's, as the zip has no known one."""
+
+    member: str = "yelp_labelled.txt"
+
+    def fetch(self) -> Path:
+        def check(archive: Path) -> None:
+            if hashlib.sha256(self._content(archive)).hexdigest() != self.sha256:
+                raise UserError(f"{self.member} in {archive} is damaged. Delete the archive.")
+
+        archive = download(self.url, None, "data.path", check)
+        check(archive)  # a file placed by hand has not been checked yet
+        return archive
+
+    def _content(self, path: Path) -> bytes:
+        if path.suffix == ".txt":
+            return path.read_bytes()
+        found = members(path, lambda name: Path(name).name == self.member)
+        return next(found, ("", b""))[1]
+
+    def parse(self, path: Path) -> list[tuple[str, str, str]]:
+        # Neither a CSV reader nor splitlines(): the sentences hold stray quotes and U+0085.
+        lines = self._content(path).decode("utf-8-sig").split("\n")
+        rows = [line.rsplit("\t", 1) for line in lines if line.strip()]
+        names = {"0": "negative", "1": "positive"}
+        return [("train", text.strip(), names[label.strip()]) for text, label in rows]
+
+
+class Imdb(Published):
+    """The Large Movie Review Dataset of Maas et al. (2011)."""
+
+    def parse(self, path: Path) -> list[tuple[str, str, str]]:
+        review = re.compile(r"(?:^|/)(train|test)/(neg|pos)/\d+_\d+\.txt$").search
+        names = {"neg": "negative", "pos": "positive"}
+        return [
+            (match[1], content.decode().replace("<br />", "\n"), names[match[2]])
+            for name, content in sorted(members(path, review))
+            if (match := review(name))
+        ]
+
+
+@dataclass
+class YelpReviews(Published):
+    """Yelp Polarity or Yelp Full of Zhang, Zhao and LeCun (2015). `names` renames labels 1, 2..."""
+
+    names: list[str] | None = None
+
+    def parse(self, path: Path) -> list[tuple[str, str, str]]:
+        if path.suffix == ".csv":
+            found = [("train.csv", path.read_bytes())]
+        else:
+            found = list(members(path, re.compile(r"(^|/)(train|test)\.csv$").search))
+        names = dict(enumerate(self.names or "12345", start=1))
+        rows: list[tuple[str, str, str]] = []
+        for name, content in found:
+            table = pa.csv.read_csv(
+                pa.py_buffer(content), pa.csv.ReadOptions(column_names=["label", "text"])
+            )
+            part = Path(name).stem
+            rows += [
+                (part, text.replace("\\n", "\n").replace('\\"', '"'), names[label])
+                for label, text in zip(*table.to_pydict().values(), strict=True)
+            ]
+        return rows

@@ -1,0 +1,130 @@
+"""Seeded, stratified splits that keep copies of a text together."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import numpy.typing as npt
+import xxhash
+from annotated_types import Ge, Gt, Lt
+
+from lightning_attnsent.data.labelled import label_key
+from lightning_attnsent.data.sources import Corpus
+from lightning_attnsent.errors import UserError
+from lightning_attnsent.storage import digest
+
+Rows = npt.NDArray[np.int64]
+
+
+@dataclass
+class Splits:
+    """`train`, `val` and `test` index `texts` and `targets`, and `targets` index `labels`."""
+
+    texts: list[str]
+    targets: Rows
+    labels: list[str]
+    train: Rows
+    val: Rows
+    test: Rows
+    duplicates: int  # rows that repeat an earlier row's text
+    overlap: int  # test rows whose text is also a training or validation row
+    hashes: npt.NDArray[np.uint64]  # of each text
+
+    def digest(self, rows: Rows | slice = slice(None)) -> str:
+        """Identifies the texts and labels of `rows`."""
+        return digest([self.hashes[rows].tobytes(), self.targets[rows].tobytes(), *self.labels])
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """The test fraction applies only to a corpus without a test part of its own.
+
+    `train_rows` (validation rows included) and `test_rows` take a stratified subset.
+    """
+
+    test_fraction: Annotated[float, Gt(0), Lt(1)] = 0.2
+    val_fraction: Annotated[float, Ge(0), Lt(1)] = 0.1
+    train_rows: Annotated[int, Gt(0)] | None = None
+    test_rows: Annotated[int, Gt(0)] | None = None
+
+    def __call__(self, corpus: Corpus, seed: int) -> Splits:
+        labels = _ordered(set(corpus.train.labels))
+        if len(labels) < 2:
+            raise UserError(
+                f"Training needs at least two classes, but the labels are only {labels}. "
+                "Check data.label_column and data.label_map."
+            )
+        parts = [corpus.train, *([corpus.test] if corpus.test else [])]
+        texts = [text for part in parts for text in part.texts]
+        targets = np.concatenate([encode_labels(part.labels, labels) for part in parts])
+        copies = _hashes(text.strip().lower() for text in texts)
+
+        def divide(rows: Rows, share: float, seed: int, stream: int) -> tuple[Rows, Rows]:
+            taken = _stratified(
+                copies[rows], targets[rows], share, np.random.default_rng([seed, stream])
+            )
+            return rows[taken], rows[~taken]
+
+        train, test = np.split(np.arange(len(texts)), [len(corpus.train.texts)])
+        if corpus.test is None:
+            test, train = divide(train, self.test_fraction, seed, 0)
+        if self.test_rows and self.test_rows < len(test):  # an official test set stays fixed
+            test, _ = divide(test, self.test_rows / len(test), 0, 1)
+        if self.train_rows and self.train_rows < len(train):
+            train, _ = divide(train, self.train_rows / len(train), seed, 2)
+        overlap = int(np.isin(copies[test], copies[train]).sum())
+        val, train = divide(train, self.val_fraction, seed, 3)
+        if (
+            not len(test)
+            or (self.val_fraction and not len(val))
+            or len(set(targets[train])) < len(labels)
+        ):
+            raise UserError(
+                f"Too few distinct texts to split: {len(train)} for training, {len(val)} for "
+                f"validation and {len(test)} for testing, in {len(labels)} classes. Add rows."
+            )
+        duplicates = len(copies) - len(np.unique(copies))
+        return Splits(texts, targets, labels, train, val, test, duplicates, overlap, _hashes(texts))
+
+
+def encode_labels(found: list[str], labels: list[str]) -> Rows:
+    """The position of each found label among a model's `labels`."""
+    known = {label_key(label): i for i, label in enumerate(labels)}
+    counts = Counter(found)
+    if strange := {label: n for label, n in counts.items() if label_key(label) not in known}:
+        raise UserError(
+            f"The test rows have labels that the training rows lack: {dict(list(strange.items())[:8])}. "
+            f"The classes are {labels}. Correct or map these labels, or drop their rows."
+        )
+    position = {label: known[label_key(label)] for label in counts}
+    return np.array([position[label] for label in found], dtype=np.int64)
+
+
+def _hashes(texts: Iterable[str]) -> npt.NDArray[np.uint64]:
+    return np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in texts), np.uint64)
+
+
+def _ordered(labels: set[str]) -> list[str]:
+    try:
+        return sorted(sorted(labels), key=float)
+    except ValueError:
+        return sorted(labels)
+
+
+def _stratified(
+    copies: npt.NDArray[np.uint64], targets: Rows, share: float, rng: np.random.Generator
+) -> npt.NDArray[np.bool_]:
+    """Mark about `share` of each class's rows, in whole groups of copies, and never all of them."""
+    _, first, group, sizes = np.unique(
+        copies, return_index=True, return_inverse=True, return_counts=True
+    )
+    taken = np.zeros(len(sizes), dtype=bool)
+    for target in np.unique(targets):
+        groups = rng.permutation(np.flatnonzero(targets[first] == target))
+        room = round(share * sizes[groups].sum())
+        for g, size in zip(groups[:-1].tolist(), sizes[groups].tolist(), strict=False):
+            if size <= room:
+                taken[g], room = True, room - size
+    return taken[group]

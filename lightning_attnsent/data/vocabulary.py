@@ -1,0 +1,72 @@
+"""Recipes for tokenizers, and those that take their words from the training texts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated
+
+from annotated_types import Gt
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+
+from lightning_attnsent.data.tokens import blocks, chunks, cut_at_spaces
+
+UNKNOWN = "<unk word>"  # no token holds a space, so no text can spell it
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[\p{{L}}\p{{N}}\p{{M}}&&[^{_UNSPACED}]]"
+_TOKEN = "|".join(
+    [
+        rf"{_LETTER}+?(?=n't(?!{_LETTER}))",  # the verb of wasn't,
+        rf"{_LETTER}+(?:'{_LETTER}+)*",  # any other word, n't included
+        rf"(?:[:;=]['-]?[()\[\]dp|]|:-?/(?!/)|</?3|\^_?\^|-_-)(?!{_LETTER})",  # an emoticon
+        r"\p{Regional_Indicator}{2}",  # a flag
+        r"\S[\p{M}\p{Emoji_Modifier}]*(?:\x{200d}\S\p{M}*)*",  # an emoji, a sign, or 好
+    ]
+)
+
+
+class TokenizerRecipe:
+    """Its `repr` is part of the token cache's key, so it must hold every setting."""
+
+    def fit(self, texts: Iterable[str]) -> Tokenizer:
+        """Build the tokenizer, from the training texts if it needs any."""
+        raise NotImplementedError
+
+
+@dataclass
+class Words(TokenizerRecipe):
+    """Lower-cased words and signs. Keeps n't, emoticons and emoji; scripts without spaces go by
+    character. The vocabulary holds the `max_size` commonest words seen `min_count` times."""
+
+    max_size: Annotated[int, Gt(1)] = 30_000
+    min_count: Annotated[int, Gt(0)] = 1
+
+    def rules(self) -> tuple[normalizers.Normalizer, pre_tokenizers.PreTokenizer]:
+        steps = [
+            normalizers.Replace(Regex("[’‘`´]"), "'"),
+            normalizers.NFKC(),
+            normalizers.Lowercase(),
+        ]
+        return normalizers.Sequence(steps), pre_tokenizers.Split(
+            Regex(_TOKEN), "removed", invert=True
+        )
+
+    def fit(self, texts: Iterable[str]) -> Tokenizer:
+        normalizer, splitter = self.rules()
+        seen: Counter[str] = Counter()
+        for text in texts:
+            seen.update(chunks(text))
+        by_count = defaultdict(list)  # equally frequent chunks can be split in one call
+        for chunk, count in seen.items():
+            by_count[count].append(chunk)
+        counts: Counter[str] = Counter()
+        for count, alike in by_count.items():
+            for block in blocks(alike, 256):
+                for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(" ".join(block))):
+                    counts[word] += count
+        common = [w for w, n in counts.most_common(self.max_size - 1) if n >= self.min_count]
+        tokenizer = Tokenizer(
+            models.WordLevel({w: i for i, w in enumerate([UNKNOWN, *common])}, UNKNOWN)
+        )
+        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
+        return cut_at_spaces(tokenizer)

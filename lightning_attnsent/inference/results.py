@@ -1,7 +1,17 @@
 """What a model says about a text."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
+
+
+class Method(StrEnum):
+    """How words are weighed. All but attention are signed."""
+
+    CONTRIBUTIONS = "contributions"
+    ATTENTION = "attention"
+    INTEGRATED_GRADIENTS = "integrated-gradients"
+    LEAVE_ONE_OUT = "leave-one-out"
 
 
 @dataclass(frozen=True, slots=True)

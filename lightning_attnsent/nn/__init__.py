@@ -11,6 +11,7 @@ from lightning_attnsent.nn.attention import (
     ScaledDot,
 )
 from lightning_attnsent.nn.classifier import Classifier
+from lightning_attnsent.nn.contextual import ContextualEmbedding
 from lightning_attnsent.nn.embeddings import Embedding, TableEmbedding
 from lightning_attnsent.nn.encoders import Encoder, GRUEncoder, LSTMEncoder, RNNEncoder
 from lightning_attnsent.nn.evidence import NgramEvidence
@@ -20,6 +21,7 @@ __all__ = [
     "Attention",
     "Bahdanau",
     "Classifier",
+    "ContextualEmbedding",
     "Embedded",
     "Embedding",
     "Encoded",

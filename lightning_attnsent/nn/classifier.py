@@ -28,12 +28,17 @@ class Classifier(nn.Module):
         evidence: NgramEvidence | None = None,
     ) -> None:
         super().__init__()
+        self.classes = classes
         self.embedding = embedding
         self.evidence = evidence
         self.encoder = encoder
         self.attention = attention
         self.head = nn.Linear(encoder.output_size, 1 if classes == 2 else classes)
         self.register_buffer("temperature", torch.ones(()))
+
+    @property
+    def attends(self) -> bool:
+        return not isinstance(self.attention, NoAttention)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Classified:
         """`tokens` is (batch, time), padded at the end; `lengths` is (batch), each at least 1."""
@@ -61,11 +66,11 @@ class Classifier(nn.Module):
 
     def contributions(self, output: Classified, lengths: Tensor) -> Tensor:
         """Each token's share (batch, time, classes) of the logits, less the head's bias."""
-        if isinstance(self.attention, NoAttention) and isinstance(self.encoder, RecurrentEncoder):
+        if not self.attends and isinstance(self.encoder, RecurrentEncoder):
             shares = self.encoder.increments(output.states, lengths)
         else:
             shares = output.weights[..., None] * output.states
         return self._per_class(F.linear(shares, self.head.weight))
 
     def _per_class(self, scores: Tensor) -> Tensor:
-        return F.pad(scores, (1, 0)) if self.head.out_features == 1 else scores
+        return F.pad(scores, (1, 0)) if self.classes == 2 else scores

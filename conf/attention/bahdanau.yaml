@@ -1,0 +1,2 @@
+_target_: lightning_attnsent.nn.Bahdanau
+width: null  # that of the states

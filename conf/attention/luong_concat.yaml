@@ -1,0 +1,2 @@
+_target_: lightning_attnsent.nn.LuongConcat
+width: null  # that of the states

@@ -1,0 +1,82 @@
+defaults:
+  - _self_
+  - data: sample
+  - tokenizer: words
+  - embedding: learned
+  - encoder: gru
+  - attention: bahdanau
+  - model: gru_bahdanau
+  - trainer: auto
+  - logger: wandb
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0  # fixes the split, the initial weights and the order of the batches
+resume: null  # a run's folder, to continue that run
+
+data:
+  batch_size: 32  # on each device
+  max_tokens: 4096  # a longer text keeps its beginning
+  split:
+    _target_: lightning_attnsent.data.splits.Splitter
+    test_fraction: 0.2  # if the data set has no test part
+    val_fraction: 0.1  # of the training part
+    train_rows: null  # a stratified subset, validation rows included
+    test_rows: null
+
+ngram_evidence: 0  # add naive-Bayes evidence of n-grams up to this length to each token's vector
+
+optimizer:
+  _target_: torch.optim.AdamW
+  lr: 0.003
+  betas: [0.9, 0.999]
+  weight_decay: 0.0
+  fused: true
+
+loss:
+  _target_: lightning_attnsent.training.losses.cross_entropy
+
+schedule:
+  warmup_steps: 0
+  decay: 0.0  # the last share of all steps, over which the learning rate falls to zero
+
+regularization:
+  dropout: 0.3  # on the context
+  word_dropout: 0.2  # the share of words replaced by the unknown token
+  channel_dropout: 0.0  # on the channels of the token vectors
+  adversarial: 0.0  # the norm of worst-case noise on a text's token vectors
+  mode: text
+
+averaging: 0.25  # validate and save the weights' mean over this share of the steps; 0 for none
+
+stopping:  # after this many epochs and steps without a lower validation loss
+  patience: 2  # null never stops early
+  min_steps: 120
+
+calibrate: true  # fit a temperature on the validation rows
+fast_kernels: true  # false uses stock PyTorch on the CPU
+
+trainer:  # any argument of Lightning's Trainer, as in +trainer.max_time=00:01:00:00
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  strategy: auto
+  precision: null  # 16-mixed on CUDA, else 32
+  max_epochs: 20
+  gradient_clip_val: 1.0
+  log_every_n_steps: 50
+  enable_progress_bar: true
+
+report:
+  examples: 5  # test texts shown with their attention
+  faithfulness_rows: 200  # at most; fewer in a short run
+
+callbacks: {}  # more Lightning callbacks, each with its _target_
+
+hydra:
+  output_subdir: null  # the run writes .hydra itself, once it knows that it overwrites nothing
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d_%H-%M-%S}

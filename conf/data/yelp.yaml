@@ -1,0 +1,9 @@
+# 1,000 restaurant review sentences, labelled by Kotzias et al. (2015).
+path: null  # a local file, folder or archive in place of the download
+source:
+  _target_: lightning_attnsent.data.sources.UciSentences
+  path: ${..path}
+  url: https://archive.ics.uci.edu/static/public/331/sentiment+labelled+sentences.zip
+  sha256: c76468b7b5c6e56a0804d728345c5f84aa2142ddb214420f61cc9cfd4c00d2ea
+  rows: [1000]
+  member: yelp_labelled.txt

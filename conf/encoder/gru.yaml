@@ -1,0 +1,5 @@
+_target_: lightning_attnsent.nn.GRUEncoder
+hidden_size: 128  # of each direction
+num_layers: 1
+bidirectional: false
+dropout: 0.0  # between layers

@@ -1,0 +1,3 @@
+backend: wandb  # online with a key, offline without
+project: lightning-attnsent
+entity: null

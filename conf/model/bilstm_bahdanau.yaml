@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /encoder: bilstm
+  - override /attention: bahdanau

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /encoder: gru
+  - override /attention: none

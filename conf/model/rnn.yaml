@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /encoder: rnn
+  - override /attention: none

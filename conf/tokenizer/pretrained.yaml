@@ -1,0 +1,4 @@
+# Chosen by the embeddings that bring their own tokenizer.
+_target_: lightning_attnsent.data.pretrained.HubTokenizer
+name: ${embedding.name}
+revision: ${embedding.revision}

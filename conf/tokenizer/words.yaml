@@ -1,0 +1,3 @@
+_target_: lightning_attnsent.data.vocabulary.Words
+max_size: 30000
+min_count: 1

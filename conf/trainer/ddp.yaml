@@ -1,0 +1,3 @@
+accelerator: cuda
+devices: auto  # every GPU of a node
+strategy: ddp

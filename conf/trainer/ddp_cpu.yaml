@@ -1,0 +1,3 @@
+accelerator: cpu
+devices: 2
+strategy: ddp

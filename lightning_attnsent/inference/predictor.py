@@ -1,0 +1,104 @@
+"""Predictions and explanations from a trained model. Imports neither Lightning nor W&B."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import numpy.typing as npt
+
+from lightning_attnsent.data.tokens import Tokenizer, Tokens
+from lightning_attnsent.errors import UserError
+from lightning_attnsent.inference import explaining
+from lightning_attnsent.inference.checkpoint import load_model
+from lightning_attnsent.inference.results import Explanation, Method, Prediction, Word
+from lightning_attnsent.inference.running import probabilities_of
+from lightning_attnsent.nn import Classifier
+from lightning_attnsent.nn.kernels import set_fast
+
+
+class Predictor:
+    def __init__(self, network: Classifier, tokenizer: Tokenizer, labels: list[str]) -> None:
+        self.network, self.tokenizer, self.labels = network.eval(), tokenizer, labels
+
+    @classmethod
+    def load(
+        cls, run: str | Path, device: str = "cpu", fast: bool = True, allow: Collection[str] = ()
+    ) -> Self:
+        """Load a run's folder or a checkpoint.
+
+        `fast=False` uses stock PyTorch, which starts sooner and runs slower. `allow` lists the
+        classes from outside this package that the checkpoint may build.
+        """
+        card, network = load_model(run, allow)
+        set_fast(network, fast)
+        tokenizer = Tokenizer(card.tokenizer, card.max_tokens)
+        return cls(network.requires_grad_(False).to(device), tokenizer, card.labels)
+
+    def probabilities(self, texts: str | Iterable[str]) -> npt.NDArray[np.float32]:
+        """Calibrated probabilities (texts, classes), with the classes in the order of `labels`."""
+        return probabilities_of(self.network, self.tokenizer.encode(_listed(texts)))
+
+    def predict(self, texts: str | Iterable[str]) -> list[Prediction]:
+        """One prediction for each text, in order."""
+        tokens = self.tokenizer.encode(_listed(texts))
+        return self._predictions(tokens, probabilities_of(self.network, tokens))
+
+    def explain(self, text: str, method: Method | str = Method.CONTRIBUTIONS) -> Explanation:
+        """How much each word spoke for or against the predicted label."""
+        return self.explain_all([text], method)[0]
+
+    def explain_all(
+        self, texts: Iterable[str], method: Method | str = Method.CONTRIBUTIONS
+    ) -> list[Explanation]:
+        texts, method = _listed(texts), Method(method)
+        segmented = [self.tokenizer.segment(text) for text in texts]
+        tokens = self.tokenizer.encode(texts)
+        probabilities = probabilities_of(self.network, tokens)
+        weights = explaining.word_weights(
+            self.network, method, segmented, probabilities.argmax(axis=1), self.tokenizer.unknown
+        )
+        return [
+            Explanation(
+                text,
+                [
+                    Word(*span, weight)
+                    for span, weight in zip(words.spans, row.tolist(), strict=False)
+                ],
+                prediction,
+                method.value,
+                signed=method is not Method.ATTENTION,
+            )
+            for text, words, row, prediction in zip(
+                texts, segmented, weights, self._predictions(tokens, probabilities), strict=True
+            )
+        ]
+
+    def _predictions(
+        self, tokens: Tokens, probabilities: npt.NDArray[np.float32]
+    ) -> list[Prediction]:
+        known = np.logical_or.reduceat(tokens.ids != self.tokenizer.unknown, tokens.starts)
+        flags = np.select(
+            [tokens.counts == 0, ~known, tokens.counts > tokens.lengths],
+            ["empty", "unknown words", "truncated"],
+            "",
+        )
+        return [
+            Prediction(self.labels[best], row[best], dict(zip(self.labels, row, strict=True)), flag)
+            for row, best, flag in zip(
+                probabilities.tolist(),
+                probabilities.argmax(axis=1).tolist(),
+                flags.tolist(),
+                strict=True,
+            )
+        ]
+
+
+def _listed(texts: str | Iterable[str]) -> list[str]:
+    listed = [texts] if isinstance(texts, str) else list(texts)
+    for position, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise UserError(
+                f'Text {position} is {text!r}, not a string. Pass "" for a missing text.'
+            )
+    return listed

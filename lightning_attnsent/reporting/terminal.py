@@ -1,0 +1,63 @@
+"""What a user reads in the terminal."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from rich import get_console
+from rich.table import Table
+from rich.text import Text
+
+from lightning_attnsent.inference.results import Explanation
+from lightning_attnsent.reporting.heatmap import heatmap_text, printable
+from lightning_attnsent.reporting.pages import RunReport
+
+
+def say(*lines: str, style: str = "") -> None:
+    """Print lines that may hold a user's text, unbroken so that commands can be copied."""
+    for line in lines:
+        get_console().print(Text(printable(line), style), soft_wrap=True)
+
+
+def working(what: str) -> AbstractContextManager[object]:
+    return get_console().status(what)
+
+
+def score_line(scores: Mapping[str, float], rows: int, prefix: str = "") -> str:
+    accuracy, low, high = (scores[f"{prefix}accuracy{end}"] for end in ("", "_low", "_high"))
+    names = {"macro_f1": "macro-F1", "auroc": "AUROC", "ece": "calibration error"}
+    others = [
+        f"{name} {scores[prefix + key]:.3f}"
+        for key, name in names.items()
+        if prefix + key in scores
+    ]
+    return f"accuracy {accuracy:.3f} (95% interval {low:.3f} to {high:.3f}, {rows:,} rows), {', '.join(others)}"
+
+
+def show_explanations(explanations: Iterable[Explanation]) -> None:
+    explanations = list(explanations)
+    labelled = any(e.true_label is not None for e in explanations)
+    table = Table(*["true"] * labelled, "estimated", box=None, padding=(0, 2, 0, 0))
+    table.add_column(explanations[0].method, overflow="fold")
+    for e in explanations:
+        label, flag = e.prediction.label, f" ({e.prediction.flag})" if e.prediction.flag else ""
+        wrong = labelled and label != e.true_label
+        estimated = Text(
+            printable(f"{label} {e.prediction.confidence:.2f}{flag}"), "bold red" if wrong else ""
+        )
+        table.add_row(*[Text(printable(e.true_label or ""))] * labelled, estimated, heatmap_text(e))
+    get_console().print(table)
+
+
+def show_run(report: RunReport, folder: Path) -> None:
+    metrics = report.metrics
+    say("", f"Test {score_line(metrics, int(metrics['rows/test']), 'test/')}", style="bold")
+    say(
+        f"From epoch {metrics['best_epoch']} of {len(report.history)}. Training took "
+        f"{metrics['train/seconds']:.1f} s, at {metrics['train/tokens_per_second']:,.0f} tokens/s.",
+        "",
+    )
+    if report.examples:
+        show_explanations(report.examples)
+    say("", f"Run: {folder}", f"Report: {folder / 'report.html'}")
+    say(*report.notes, style="yellow")

@@ -1,0 +1,130 @@
+"""The choices of the `embedding` group: each says which layer to build and how it starts."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from annotated_types import Gt
+
+from lightning_attnsent.data import pretrained
+from lightning_attnsent.data.datamodule import SentimentData
+from lightning_attnsent.data.downloads import download
+from lightning_attnsent.data.tokens import Tokenizer
+from lightning_attnsent.errors import UserError
+from lightning_attnsent.inference.checkpoint import Spec
+from lightning_attnsent.nn.types import Size
+from lightning_attnsent.storage import Shelf, cache_dir, digest
+
+
+class EmbeddingRecipe:
+    origin: Spec | None = None  # a pretrained model's name and revision, set by `spec`
+
+    def spec(self, tokenizer: Tokenizer) -> Spec:
+        """The layer's class and arguments."""
+        raise NotImplementedError
+
+    def start(self, layer: Any, data: SentimentData) -> list[str]:
+        """Ready the new layer for training, and return what the user should know."""
+        return []
+
+
+@dataclass(kw_only=True)
+class Learned(EmbeddingRecipe):
+    """`scale` is the vectors' standard deviation at the start. Smaller ones change sooner."""
+
+    size: Size | None
+    scale: Annotated[float, Gt(0)]
+    frozen: bool = False
+
+    def spec(self, tokenizer: Tokenizer) -> Spec:
+        if self.size is None:
+            raise UserError("A learned embedding needs a width. Set embedding.size=64.")
+        target = "lightning_attnsent.nn.TableEmbedding"
+        return {"_target_": target, "size": self.size, "scale": self.scale, "frozen": self.frozen}
+
+
+class Pretrained(Learned):
+    """A table that starts from pretrained vectors. With no `size`, they keep their own."""
+
+    def read(self) -> pretrained.Vectors:
+        raise NotImplementedError
+
+    def spec(self, tokenizer: Tokenizer) -> Spec:
+        self._tokens, self._vectors = self.read().select(tokenizer, self.size)
+        self.size = self._vectors.shape[1]
+        return super().spec(tokenizer)
+
+    def start(self, layer: Any, data: SentimentData) -> list[str]:
+        layer.load(self._tokens, self._vectors)
+        covered = np.zeros(data.tokenizer.size, dtype=bool)
+        covered[self._tokens] = True
+        return [
+            f"Pretrained vectors cover {covered.mean():.1%} of the vocabulary "
+            f"and {covered[data.tokens.ids].mean():.1%} of the tokens."
+        ]
+
+
+@dataclass(kw_only=True)
+class HubTable(Pretrained):
+    """The token table of a Hugging Face model, by its name on the hub or its local folder."""
+
+    name: str
+    revision: str | None = None
+
+    def read(self) -> pretrained.Vectors:
+        self.origin = {
+            "name": self.name,
+            "revision": pretrained.resolve_revision(self.name, self.revision),
+        }
+        return pretrained.hub_vectors(self.name, self.revision)
+
+
+@dataclass(kw_only=True)
+class WordVectors(Pretrained):
+    """Vectors as text: the file `path`, or the file `name` in the zip at `url`."""
+
+    name: str
+    url: str
+    sha256: str
+    path: Path | None = None
+
+    def read(self) -> pretrained.Vectors:
+        path = self.path or download(self.url, self.sha256, "embedding.path")
+        return pretrained.text_vectors(path, self.name)
+
+
+@dataclass(kw_only=True)
+class Contextual(EmbeddingRecipe):
+    """A frozen transformer's token states. Those of the data are computed once and cached."""
+
+    name: str
+    revision: str | None = None
+
+    def spec(self, tokenizer: Tokenizer) -> Spec:
+        if (
+            tokenizer.definition
+            != pretrained.HubTokenizer(self.name, self.revision).fit([]).to_str()
+        ):
+            raise UserError(
+                "embedding=contextual needs the model's own tokenizer. Drop tokenizer=..."
+            )
+        config = json.loads(
+            pretrained.hub_file(self.name, self.revision, "config.json").read_bytes()
+        )
+        revision, local = (
+            pretrained.resolve_revision(self.name, self.revision),
+            Path(self.name).is_dir(),
+        )
+        self.origin = {"name": self.name, "revision": revision}
+        return {
+            "_target_": "lightning_attnsent.nn.ContextualEmbedding",
+            "name": str(Path(self.name).resolve()) if local else self.name,
+            "revision": None if local else revision,
+            "size": config.get("hidden_size") or config["dim"],
+        }
+
+    def start(self, layer: Any, data: SentimentData) -> list[str]:
+        layer.store = Shelf(cache_dir() / "states" / digest([str(self.origin)]))
+        return []

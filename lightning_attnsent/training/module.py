@@ -1,0 +1,204 @@
+"""The LightningModule: how a network is trained and validated."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from annotated_types import Ge
+from pytorch_lightning import LightningModule
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR
+
+from lightning_attnsent.data.batching import Batch
+from lightning_attnsent.data.datamodule import SentimentData
+from lightning_attnsent.errors import UserError
+from lightning_attnsent.inference.checkpoint import ModelCard, Spec
+from lightning_attnsent.metrics import Outcome, fit_temperature
+from lightning_attnsent.nn import Embedded
+from lightning_attnsent.nn.types import Share
+from lightning_attnsent.training.losses import cross_entropy
+
+_MAX_COUNTS = 2**24  # of n-gram evidence: 64 MB
+
+
+@dataclass(frozen=True)
+class Regularization:
+    """`adversarial` is the norm, for each text, of the worst-case noise on its token vectors
+    (Miyato, Dai and Goodfellow, 2017)."""
+
+    dropout: Share = 0.0  # on the context
+    word_dropout: Share = 0.0  # words replaced by the unknown token
+    channel_dropout: Share = 0.0  # channels of the token vectors
+    adversarial: Annotated[float, Ge(0)] = 0.0
+    mode: str = "text"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The learning rate's factor. It rises for `warmup_steps`, and falls to zero over the last
+    `decay` share of all steps. Without decay it does not depend on the number of epochs."""
+
+    warmup_steps: Annotated[int, Ge(0)] = 0
+    decay: Annotated[float, Ge(0)] = 0.0
+
+    def factor(self, step: int, total: int) -> float:
+        falling = max(0, total - step) / (self.decay * total) if self.decay else 1.0
+        return min(1.0, (step + 1) / (self.warmup_steps + 1), falling)
+
+
+def describe_model(
+    data: SentimentData,
+    embedding: Spec,
+    encoder: Spec,
+    attention: Spec,
+    ngram_evidence: int = 0,
+    pretrained: Spec | None = None,
+) -> ModelCard:
+    """The card of a model for `data`. Each layer is given as its `_target_` and arguments."""
+    labels, tokenizer = data.splits.labels, data.tokenizer
+    ngrams = ngram_evidence * int(data.tokens.lengths[data.splits.train].sum())
+    buckets = min(2 * ngrams, _MAX_COUNTS // len(labels))
+    evidence = {"order": ngram_evidence, "buckets": buckets} if ngram_evidence else None
+    return ModelCard(
+        embedding, encoder, attention, evidence, tokenizer.size, labels, tokenizer.definition,
+        tokenizer.max_tokens, pretrained,
+    )  # fmt: skip
+
+
+class SentimentModule(LightningModule):
+    """Builds the network that `card` describes, and stores the card in every checkpoint."""
+
+    def __init__(
+        self,
+        card: ModelCard,
+        data: SentimentData,
+        optimizer: Callable[..., Optimizer] = partial(torch.optim.Adam, lr=2e-3),  # noqa: B008
+        schedule: Schedule = Schedule(),  # noqa: B008
+        regularization: Regularization = Regularization(),  # noqa: B008
+        loss: Callable[[Tensor, Tensor], Tensor] = cross_entropy,
+        calibrate: bool = True,
+    ) -> None:
+        super().__init__()
+        self.card, self.network = card, card.build()
+        self.optimizer, self.schedule, self.regularization = optimizer, schedule, regularization
+        self.loss, self.calibrate, self.unknown = loss, calibrate, data.tokenizer.unknown
+        # Every class weighs the same in the loss, so that a rare one is learned too.
+        sizes = torch.from_numpy(np.bincount(data.splits.targets[data.splits.train])).float()
+        self.class_weights: Tensor
+        self.register_buffer("class_weights", sizes.mean() / sizes, persistent=False)
+        if self.network.evidence:
+            for batch in data.loader(data.splits.train):
+                self.network.evidence.count(batch.tokens, batch.lengths, batch.targets)
+        self._seen: list[tuple[Tensor, Tensor, Tensor]] = []  # rows, logits, targets
+        self.outcome: Outcome | None = None  # of the latest validation or test
+
+    def training_step(self, batch: Batch) -> dict[str, Tensor]:
+        tokens, settings = batch.tokens, self.regularization
+        if settings.word_dropout:
+            dropped = torch.rand(tokens.shape, device=self.device) < settings.word_dropout
+            tokens = tokens.masked_fill(dropped, self.unknown)
+        embedded = self.network.embedding(tokens, batch.lengths)
+        if settings.channel_dropout:
+            if settings.mode == "text":
+                vectors = embedded.dense()
+                keep = F.dropout(torch.ones_like(vectors[:, :1]), settings.channel_dropout)
+                embedded = Embedded(vectors * keep)
+            else:
+                embedded = Embedded(
+                    F.dropout(embedded.vectors, settings.channel_dropout), embedded.index
+                )
+        if settings.adversarial:
+            vectors = embedded.dense()
+            embedded = Embedded(
+                vectors + settings.adversarial * self._worst_direction(vectors, batch)
+            )
+        loss, logits = self._objective(embedded, batch)
+        return {"loss": loss, "correct": (logits.argmax(dim=1) == batch.targets).sum()}
+
+    def _objective(self, embedded: Embedded, batch: Batch) -> tuple[Tensor, Tensor]:
+        embedded = self.network.with_evidence(embedded, batch.tokens, counted_as=batch.targets)
+        logits = self.network.classify(embedded, batch.lengths, self.regularization.dropout).logits
+        losses = self.loss(logits.float(), batch.targets) * self.class_weights[batch.targets]
+        return losses.mean(), logits
+
+    def _worst_direction(self, vectors: Tensor, batch: Batch) -> Tensor:
+        """The loss's gradient for each text, at unit norm. No weight's gradient is computed."""
+        trained = [p for p in self.parameters() if p.requires_grad]
+        for parameter in trained:
+            parameter.requires_grad_(False)
+        probe = vectors.detach().requires_grad_()
+        (gradient,) = torch.autograd.grad(self._objective(Embedded(probe), batch)[0], probe)
+        for parameter in trained:
+            parameter.requires_grad_(True)
+        return F.normalize(gradient, dim=(1, 2))  # type: ignore[arg-type]
+
+    def validation_step(self, batch: Batch) -> None:
+        logits = self.network(batch.tokens, batch.lengths).logits
+        self._seen.append((batch.rows, logits.float(), batch.targets))
+
+    def test_step(self, batch: Batch) -> None:
+        self.validation_step(batch)
+
+    def on_validation_epoch_end(self) -> None:
+        self._score(
+            "val/",
+            self.calibrate and self.trainer.state.fn == "fit" and not self.trainer.sanity_checking,
+        )
+
+    def on_test_epoch_end(self) -> None:
+        self._score("test/", calibrate=False)
+
+    def _score(self, prefix: str, calibrate: bool) -> None:
+        """Score all ranks' rows together, each row once."""
+        parts: list[Any] = [[torch.cat(column).cpu() for column in zip(*self._seen, strict=True)]]
+        self._seen.clear()
+        if self.trainer.world_size > 1:
+            own, parts = parts[0], parts * self.trainer.world_size
+            torch.distributed.all_gather_object(parts, own)
+        rows, logits, targets = map(torch.cat, zip(*parts, strict=True))
+        once = np.unique(rows, return_index=True)[1]
+        logits, targets = logits[once], targets[once]
+        require_finite(logits.sum().item())
+        if calibrate:
+            self.network.temperature.fill_(fit_temperature(logits, targets))
+        probabilities = self.network.probabilities(logits.to(self.device)).cpu()
+        self.outcome = Outcome(probabilities.numpy(), targets.numpy())
+        self.log_dict(self.outcome.scores(prefix), logger=False, sync_dist=False)
+
+    def configure_optimizers(self) -> Any:
+        optimizer = self.optimizer([p for p in self.parameters() if p.requires_grad])
+        total = int(self.trainer.estimated_stepping_batches) if self.schedule.decay else 0
+        scheduler = LambdaLR(optimizer, lambda step: self.schedule.factor(step, total))
+        return {
+            "optimizer": optimizer,
+            "lr_scheduler": {"scheduler": scheduler, "interval": "step"},
+        }
+
+    def configure_gradient_clipping(
+        self,
+        optimizer: Optimizer,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
+    ) -> None:
+        """By norm. Lightning's own refuses a fused optimiser in mixed precision."""
+        if gradient_clip_val:
+            scaler = getattr(self.trainer.precision_plugin, "scaler", None)
+            if scaler and optimizer.defaults.get("fused"):
+                scaler.unscale_(optimizer)
+            torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], gradient_clip_val)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint |= self.card.to_checkpoint()
+
+
+def require_finite(loss: float) -> None:
+    if not np.isfinite(loss):
+        raise UserError(
+            "The loss is no longer finite, so training stopped; any best checkpoint is kept. "
+            "Lower optimizer.lr, or set trainer.gradient_clip_val=1 or trainer.precision=32."
+        )

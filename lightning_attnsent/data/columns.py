@@ -53,7 +53,7 @@ def named_header(rows: Sequence[Row], wanted: Collection[Column]) -> int | None:
     for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
         hits = sum(_name_key(cell) in known for cell in row)
         # One word below rows that are as wide is a review that reads "comment", not a header.
-        stands_out = hits > 1 or _filled(row) > widest
+        stands_out = hits > 1 or _filled(row) > widest or not _filled(rows[index - 1])
         if hits > most and stands_out and 2 * _filled(row) > usual and not _recurs(rows, index):
             best, most = index, hits
         widest = max(widest, _filled(row))

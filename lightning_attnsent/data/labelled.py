@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from lightning_attnsent.data.columns import Column, as_text, find_label, find_text, label_key
-from lightning_attnsent.data.textfiles import MAX_TEXT_CHARACTERS
 from lightning_attnsent.data.tables import open_table
+from lightning_attnsent.data.textfiles import MAX_TEXT_CHARACTERS
 from lightning_attnsent.errors import UserError
 
 __all__ = ["MAX_CLASSES", "MAX_TEXT_CHARACTERS", "Labelled", "label_key", "read_labelled"]
@@ -24,8 +24,8 @@ class Labelled:
 
     texts: list[str]
     labels: list[str]
-    skipped: Counter[str]
-    notes: list[str]
+    skipped: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
 
 
 def read_labelled(

@@ -159,7 +159,9 @@ def _read_workbook(path: Path, wanted: Collection[Column]) -> Table:
 
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+            sheets = [
+                book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+            ]
     except CalamineError as error:
         raise UserError(
             f"It is not a readable workbook ({error}). Unpack it if it is an archive, "

@@ -78,16 +78,19 @@ def _fit(
     padded = _is_padded(head, delimiter)
     rows: list[list[str]] = []
     with suppress(UserError):  # a wrong delimiter breaks the quoting, as does the sample's end
-        rows.extend(filter(None, _parse(iter(head), delimiter, padded)))
-    if not rows:
+        rows.extend(_parse(iter(head), delimiter, padded))
+    widths = Counter(len(row) for row in rows if row)
+    if not widths:
         return 0, 0
-    width, count = Counter(map(len, rows)).most_common(1)[0]
+    width, count = widths.most_common(1)[0]
+    share = count / widths.total()
+    if padded and share < 0.9 and not is_table:  # the commas of prose
+        return 0, 0
     header = named_header(rows, wanted)
     if header is not None and (len(rows[header]) > 1 or delimiter == NO_DELIMITER):
-        return len(rows[header]), count / len(rows)
-    share = count / len(rows) if width > 1 else 0
+        return len(rows[header]), share
     is_prose = not is_table and delimiter != "\t" and (padded or share < 1 or count < 3)
-    return 0, 0 if is_prose or share < 0.6 else share
+    return 0, 0 if is_prose or width == 1 or share < 0.6 else share
 
 
 def _is_padded(head: list[str], delimiter: str) -> bool:

@@ -80,3 +80,6 @@ hydra:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   sweep:
     dir: multirun/${now:%Y-%m-%d_%H-%M-%S}
+    subdir: ${job_folder:}  # named for what differs, and found again when a sweep is repeated
+  sweeper:
+    _target_: hydra_plugins.lightning_attnsent.Grid

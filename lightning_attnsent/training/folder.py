@@ -1,9 +1,11 @@
 """A run's folder, and its `run.json`: what was run, and how it ended."""
 
 import json
+import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,18 @@ from lightning_attnsent.storage import write_text
 
 class Pruned(Exception):
     """A search has given up on this run."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What a job tells its sweep. `status` is finished, pruned or failed."""
+
+    status: str
+    metrics: dict[str, float] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        shown = [key for key in ("val/accuracy", "test/accuracy") if key in self.metrics]
+        return ", ".join([self.status, *(f"{key} {self.metrics[key]:.3f}" for key in shown)])
 
 
 @dataclass
@@ -47,6 +61,13 @@ class RunFolder:
     def config(self) -> Path:
         return self.path / ".hydra/config.yaml"
 
+    @property
+    def resume_argument(self) -> str:
+        """Quoted, where it must be, for Hydra and then for the shell."""
+        if re.fullmatch(r"[\w./-]+", str(self.path), re.ASCII):
+            return f"resume={self.path}"
+        return shlex.quote(f'resume="{self.path}"')
+
     def record(self) -> Record | None:
         file = self.path / "run.json"
         return Record(**json.loads(file.read_bytes())) if file.exists() else None
@@ -60,8 +81,12 @@ class RunFolder:
     def save(self, record: Record) -> None:
         self.write_json("run.json", asdict(record))
 
+    def fail(self, record: Record, error: str) -> None:
+        record.status, record.error = "failed", error
+        self.save(record)
+
     @contextmanager
-    def running(self, record: Record) -> Iterator[None]:
+    def running(self, record: Record, config: str) -> Iterator[None]:
         """Hold the folder for this process, and record how the block ends."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
@@ -71,8 +96,12 @@ class RunFolder:
                 f"Another process is training in {self.path}. Wait for it to end."
             ) from None
         with lock:
+            stored = self.record()
+            if stored and stored.status == "finished" != record.status:
+                raise UserError(f"Another process has just finished the run in {self.path}.")
             for leftover in self.path.rglob(".*.partial"):  # of a process that was killed
                 leftover.unlink()
+            write_text(self.config, config)  # first, so that whatever has a record can be resumed
             record.status, record.error = "running", None
             self.save(record)
             try:

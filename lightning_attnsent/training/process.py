@@ -2,8 +2,11 @@
 
 import gc
 import logging
+import os
 import signal
 import sys
+import threading
+import time
 import warnings
 from functools import cache
 
@@ -18,7 +21,7 @@ _NOISE = (
 
 @cache
 def prepare_process() -> None:
-    """Import Lightning, quieten it, and make SIGTERM end a run as Ctrl-C does."""
+    """Import Lightning and quieten it."""
     gc.disable()  # collections during these imports find nothing and take a fifth of their time
     import pytorch_lightning  # noqa: F401
 
@@ -28,4 +31,40 @@ def prepare_process() -> None:
         logging.getLogger(name).setLevel(logging.WARNING)
     for message in _NOISE:
         warnings.filterwarnings("ignore", message)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+
+def exit_on_signals() -> None:
+    """Unwind on Ctrl-C and SIGTERM, and exit with the status that a shell expects."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+
+
+@cache
+def exit_with(parent: int) -> None:
+    """End this worker when its parent ends, even by `kill -9`."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def launched_externally() -> bool:
+    """Whether torchrun or srun has started one process for each rank."""
+    return "LOCAL_RANK" in os.environ or int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1
+
+
+def first_rank() -> bool:
+    """Whether this process owns the run's folder."""
+    names = ("RANK", "LOCAL_RANK", "SLURM_PROCID")  # in Lightning's order
+    return next((os.environ[name] for name in names if name in os.environ), "0") == "0"
+
+
+def wants_ranks(strategy: str, devices: object, num_nodes: int) -> bool:
+    return strategy != "auto" or num_nodes > 1 or _several(devices)
+
+
+def _several(devices: object) -> bool:
+    return len(devices) > 1 if isinstance(devices, list) else str(devices) != "1"

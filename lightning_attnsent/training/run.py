@@ -10,7 +10,6 @@ from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.predictor import Predictor
 from lightning_attnsent.nn.kernels import set_fast
 from lightning_attnsent.reporting import terminal
-from lightning_attnsent.storage import write_text
 from lightning_attnsent.training.averaging import WeightAveraging
 from lightning_attnsent.training.checkpointing import KeepBest
 from lightning_attnsent.training.evaluation import evaluate
@@ -104,17 +103,13 @@ def run(settings: Settings, folder: RunFolder, record: Record, config: str) -> d
     if record.data not in ("", data.splits.digest()):
         raise UserError(f"The data has changed since {folder.path} began. Start a new run.")
     record.data, record.test_rows = data.splits.digest(), data.splits.digest(data.splits.test)
-    with folder.running(record):
-        write_text(folder.config, config)
-        with open_tracker(settings, folder, record) as tracker:
-            fit(settings, data, module, folder, tracker)
-            best = torch.load(folder.checkpoints / "best.ckpt", "cpu", weights_only=True)
-            module.load_state_dict(best["state_dict"])
-            predictor = Predictor(
-                module.network.to(accelerator), data.tokenizer, data.splits.labels
-            )
-            report = evaluate(predictor, data, settings.report, folder, record.name, config)
-            tracker.finish(report, folder)
+    with folder.running(record, config), open_tracker(settings, folder, record) as tracker:
+        fit(settings, data, module, folder, tracker)
+        best = torch.load(folder.checkpoints / "best.ckpt", "cpu", weights_only=True)
+        module.load_state_dict(best["state_dict"])
+        predictor = Predictor(module.network.to(accelerator), data.tokenizer, data.splits.labels)
+        report = evaluate(predictor, data, settings.report, folder, record.name, config)
+        tracker.finish(report, folder)
     terminal.show_run(report, folder.path)
     terminal.say(*tracker.last_words())
     return report.metrics

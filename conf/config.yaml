@@ -9,6 +9,7 @@ defaults:
   - trainer: auto
   - logger: wandb
   - experiment: null
+  - sweep: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -46,7 +47,6 @@ regularization:
   word_dropout: 0.2  # the share of words replaced by the unknown token
   channel_dropout: 0.0  # on the channels of the token vectors
   adversarial: 0.0  # the norm of worst-case noise on a text's token vectors
-  mode: text
 
 averaging: 0.25  # validate and save the weights' mean over this share of the steps; 0 for none
 

@@ -30,7 +30,7 @@ def log_results(run: Any, report: RunReport, checkpoint: Path) -> None:
         for predicted, rows in zip(report.labels, counts, strict=True)
         if rows
     ]
-    fields = ["Actual", "Predicted", "nPredictions"]  # as W&B's own confusion chart names them
+    fields: list[Any] = ["Actual", "Predicted", "nPredictions"]  # as W&B's own chart names them
     chart = wandb.plot_table(
         "wandb/confusion_matrix/v1",
         wandb.Table(fields, cells),
@@ -40,6 +40,5 @@ def log_results(run: Any, report: RunReport, checkpoint: Path) -> None:
     run.log({"test/confusion": wandb.Table(fields, cells), "test/confusion_matrix": chart})
     run.summary.update(report.metrics)
     artifact = wandb.Artifact(f"model-{run.id}", "model", metadata=report.metrics)
-    # In place, not from a staged copy outside the run's folder.
-    artifact.add_file(str(checkpoint), policy="immutable", skip_cache=True)
+    artifact.add_file(str(checkpoint), skip_cache=True)  # a copy, as more epochs may replace it
     run.log_artifact(artifact, aliases=["best"])

@@ -41,9 +41,10 @@ def job_folder(*, _root_: DictConfig) -> str:
     suffix = f"_{fingerprint(_root_)}"
     if earlier := sorted(Path(_root_.hydra.sweep.dir).glob(f"*{suffix}")):
         return earlier[0].name
-    words = (re.sub(r"=.*[/\\]", "=", word) for word in _root_.hydra.job.name.split())
+    title = _root_.hydra.job.name.partition(": ")[0]  # of a trial, its number is enough
+    words = (re.sub(r"=.*[/\\]", "=", word) for word in title.split())
     name = "_".join(re.sub(r"[^A-Za-z0-9_.]+", "-", word).strip("-.") for word in words)
-    return name[:80] + suffix
+    return name[:64] + suffix
 
 
 @dataclass

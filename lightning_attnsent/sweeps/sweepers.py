@@ -114,7 +114,7 @@ class Search(Sweep):
             while trials := study.next_trials(self.n_jobs or self.pool.width, self.n_trials):
                 jobs = [
                     Job(
-                        " ".join([f"trial={number}", *point]),
+                        " ".join([f"trial {number}:", *point]),
                         [*fixed, *point, f"callbacks.pruning.trial={number}"],
                     )
                     for number, point in trials.items()

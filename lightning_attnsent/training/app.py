@@ -85,6 +85,7 @@ def job(config: DictConfig) -> Ending:
 def main() -> None:
     process.exit_on_signals()
     register_sweepers()
+    sys.argv[1:] = sorted(sys.argv[1:], key="-m".__ne__)  # Hydra refuses it between overrides
     hydra.main("pkg://lightning_attnsent.conf", "config", version_base="1.3")(job)()
 
 

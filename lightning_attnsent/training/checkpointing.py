@@ -10,6 +10,7 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
+from lightning_attnsent.errors import UserError
 from lightning_attnsent.storage import atomic
 from lightning_attnsent.training.history import History
 
@@ -55,6 +56,15 @@ class KeepBest(Checkpoint):
 
     def __init__(self, folder: Path, history: History, stopping: Stopping) -> None:
         self.folder, self.history, self.stopping = folder, history, stopping
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        done = len(checkpoint["callbacks"]["History"]["rows"])
+        if trainer.max_epochs and done > trainer.max_epochs:
+            raise UserError(
+                f"The run has trained for {done} epochs. Set trainer.max_epochs={done}."
+            )
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.history.rows:

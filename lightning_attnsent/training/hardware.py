@@ -1,19 +1,29 @@
 """A Trainer for the hardware that the user chose."""
 
 import os
+import signal
+import threading
 from typing import Any
 
 import torch
-from pytorch_lightning import Trainer
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
 from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.training.checkpointing import AtomicCheckpointIO
+from lightning_attnsent.training.process import first_rank, launched_externally, wants_ranks
+from lightning_attnsent.training.ranks import SpawnedDDP
 
 
 def choose_accelerator(accelerator: str) -> str:
-    """`auto` is CUDA or else the CPU. Recurrent layers are reported slow on MPS, so it is opt-in."""
+    """`auto` is CUDA or else the CPU. MPS is opt-in, as recurrent layers are reported slow."""
     if accelerator == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
     if accelerator == "cuda" and not torch.cuda.is_available():
@@ -23,25 +33,17 @@ def choose_accelerator(accelerator: str) -> str:
     return accelerator
 
 
-def launched_externally() -> bool:
-    """Whether torchrun or srun has started one process for each rank."""
-    return "LOCAL_RANK" in os.environ or int(os.environ.get("SLURM_NTASKS", "1")) > 1
-
-
 def build_trainer(accelerator: str, strategy: str, precision: Any, **options: Any) -> Trainer:
     """`options` are those of Lightning's Trainer. With no `precision`, CUDA uses mixed float16."""
     accelerator = choose_accelerator(accelerator)
-    chosen: Any = strategy
-    if strategy == "ddp":
-        # Lightning's default starts ranks by running the command again, which replays a sweep.
-        start: Any = "popen" if launched_externally() else "spawn"
-        chosen = DDPStrategy(start_method=start, broadcast_buffers=False)
+    chosen, environment = _distribution(strategy, options["devices"], options["num_nodes"])
+    options["callbacks"] = [*options["callbacks"], _KeepSigterm()]
     try:
         return Trainer(
             accelerator=accelerator,
             strategy=chosen,
             precision=precision or ("16-mixed" if accelerator == "cuda" else "32-true"),
-            plugins=[AtomicCheckpointIO()],
+            plugins=[AtomicCheckpointIO(), environment],
             use_distributed_sampler=False,
             num_sanity_val_steps=0,
             enable_model_summary=False,
@@ -49,3 +51,33 @@ def build_trainer(accelerator: str, strategy: str, precision: Any, **options: An
         )
     except (MisconfigurationException, TypeError, ValueError) as error:
         raise UserError(f"trainer: {error}") from error
+
+
+def _distribution(strategy: str, devices: object, nodes: int) -> tuple[Any, ClusterEnvironment]:
+    """The strategy, and who tells it the ranks."""
+    if strategy not in ("auto", "ddp", "ddp_spawn"):
+        raise UserError(f"trainer.strategy={strategy} is not supported. Use auto or ddp.")
+    if not wants_ranks(strategy, devices, nodes):
+        if not first_rank():
+            raise UserError("This process is one of several ranks. Add trainer=ddp (or ddp_cpu).")
+        return "auto", LightningEnvironment()
+    if not launched_externally():
+        if nodes != 1:
+            raise UserError(f"Start trainer.num_nodes={nodes} with torchrun or srun on each node.")
+        return SpawnedDDP(broadcast_buffers=False), LightningEnvironment()
+    if "LOCAL_RANK" in os.environ:
+        return DDPStrategy(broadcast_buffers=False), TorchElasticEnvironment()
+    # Lightning would requeue from the middle of an epoch.
+    return DDPStrategy(broadcast_buffers=False), SLURMEnvironment(auto_requeue=False)
+
+
+class _KeepSigterm(Callback):
+    """Puts back the process's own handler. Lightning's exits with status 0, and under DDP it waits
+    for ranks that may be gone."""
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self._handler)

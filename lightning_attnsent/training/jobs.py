@@ -1,6 +1,7 @@
 """Which run a Hydra job means: a new one, or one that began earlier."""
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -92,11 +93,13 @@ def started(config: DictConfig, hydra: Any) -> tuple[RunFolder, Record]:
 def new_record(config: DictConfig, hydra: Any) -> Record:
     choices = {k: v for k, v in hydra.runtime.choices.items() if not k.startswith("hydra/")}
     name = "{encoder}-{attention}-{data}".format(**choices) + f"-seed{config.seed}"
-    group = None
+    group, wandb_id = None, uuid4().hex[:8]
     if hydra.mode == RunMode.MULTIRUN:
         name, group = hydra.job.name, Path(hydra.sweep.dir).resolve().name
+    else:  # `wandb agent` chooses the id
+        wandb_id = os.environ.get("WANDB_RUN_ID", wandb_id)
     overrides = list(hydra.overrides.task)
-    return Record(config.seed, choices, overrides, essentials(config), uuid4().hex[:8], name, group)
+    return Record(config.seed, choices, overrides, essentials(config), wandb_id, name, group)
 
 
 def _without(prefixes: tuple[str, ...], config: Any) -> dict[str, Any]:

@@ -15,6 +15,7 @@ _NOISE = (
     ".*is smaller than the logging interval.*",  # every epoch is logged anyway
     ".*sync_dist=True.*",  # the scores are already those of all ranks
     ".*LeafSpec.*",  # between Lightning and torch
+    ".*`broadcast_buffers` is deprecated.*",  # older releases of torch lack its successor
     ".*GPU available but not used.*",
 )
 
@@ -63,8 +64,5 @@ def first_rank() -> bool:
 
 
 def wants_ranks(strategy: str, devices: object, num_nodes: int) -> bool:
-    return strategy != "auto" or num_nodes > 1 or _several(devices)
-
-
-def _several(devices: object) -> bool:
-    return len(devices) > 1 if isinstance(devices, list) else str(devices) != "1"
+    several = len(devices) > 1 if isinstance(devices, list) else str(devices) != "1"
+    return several or strategy != "auto" or num_nodes != 1

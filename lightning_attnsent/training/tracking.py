@@ -4,7 +4,6 @@ import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
@@ -35,7 +34,7 @@ class Tracker:
 
 
 class WatchAttention(Callback):
-    """Logs the heatmaps of the same validation texts (training texts if there are none) each epoch."""
+    """Logs heatmaps of the same validation texts (or else training texts) each epoch."""
 
     def __init__(self, data: SentimentData) -> None:
         self.data = data
@@ -62,13 +61,15 @@ class WandbTracker(Tracker):
 
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         os.environ.setdefault("WANDB_SILENT", "true")
-        online = wandb.login(prompt=False, verify=False)
+        # Tables and artifacts wait here for their upload, so that the folder holds the whole run.
+        os.environ["WANDB_DATA_DIR"] = str(folder.path / "wandb")
+        mode = os.environ.get("WANDB_MODE") or (
+            "online" if wandb.login(prompt=False, verify=False) else "offline"
+        )
         names = {
             f"{g}_name": record.choices.get(g)
             for g in ("data", "embedding", "encoder", "attention")
         }
-        # Under `wandb agent`, the sweep has chosen the run's id.
-        record.wandb_id = os.environ.get("WANDB_RUN_ID", record.wandb_id)
         logger = WandbLogger(
             name=record.name,
             group=record.group,
@@ -76,18 +77,17 @@ class WandbTracker(Tracker):
             entity=settings.logger.entity,
             save_dir=folder.path,
             id=record.wandb_id,
-            mode=os.environ.get("WANDB_MODE") or ("online" if online else "offline"),
-            resume="allow" if online else None,
+            mode=mode,
+            resume="allow",
             config=settings.model_dump(mode="json") | names,
             settings=wandb.Settings(console="off"),
         )
         super().__init__(logger)
         self.run = logger.experiment
-        self.where = f"W&B: {self.run.url}" if online else self._sync_line()
-
-    def _sync_line(self) -> str:
-        offline = Path(self.run.dir).parents[1]
-        return f"W&B ran offline. To upload this run: wandb sync {shlex.quote(str(offline))}/offline-run-*"
+        self.where = [f"W&B: {self.run.url}"] if mode == "online" else []
+        if self.run.offline:
+            logs = f"{shlex.quote(str(folder.path))}/wandb/offline-run-*"
+            self.where = [f"W&B ran offline. To upload this run: wandb sync {logs}"]
 
     def callbacks(self, data: SentimentData) -> list[Callback]:
         return [WatchAttention(data)]
@@ -98,7 +98,7 @@ class WandbTracker(Tracker):
         log_results(self.run, report, folder.checkpoints / "best.ckpt")
 
     def last_words(self) -> list[str]:
-        return [self.where]
+        return self.where
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+from fixtures import command, probes_on_the_path  # noqa: F401

@@ -131,7 +131,7 @@ def evaluate(
     text_column: TextColumn = None,
     label_column: TextColumn = None,
     label_map: Annotated[
-        str | None, Option(help="As in training: '{1: negative, 3: null, 5: positive}'.")
+        str | None, Option(help="As in training: '{1:negative,3:null,5:positive}'.")
     ] = None,
     as_json: Json = False,
     device: Device = "cpu",

@@ -39,7 +39,7 @@ class Outcome:
             "ece": self._calibration_error(),
         }
         if np.count_nonzero(actual) > 1:
-            scores["auroc"] = np.mean([self._auroc(c) for c in np.flatnonzero(actual)])
+            scores["auroc"] = np.mean([self._auroc(c) for c in np.flatnonzero(actual).tolist()])
         return {prefix + name: float(value) for name, value in scores.items()}
 
     def _auroc(self, target: int) -> float:
@@ -52,7 +52,7 @@ class Outcome:
         return float(beaten.mean() / 2 / len(others))
 
     def _calibration_error(self) -> float:
-        """The gap between confidence and accuracy, averaged over equally wide bins of confidence."""
+        """The gap between confidence and accuracy, averaged over equally wide bins."""
         confidence = self.probabilities.max(axis=1)
         right = self.probabilities.argmax(axis=1) == self.targets
         bins = np.minimum(confidence * _ECE_BINS, _ECE_BINS - 1).astype(int)

@@ -35,7 +35,7 @@ class Batches(Dataset[Batch]):
 class LengthSampler:
     """Yields a rank's share of each batch, so all ranks take equally many, equally long steps.
 
-    With a `seed`, noise on the lengths mixes the batches anew each epoch, and their order is random.
+    With a `seed`, noise on the lengths mixes the batches anew each epoch, in a random order.
     A row is repeated only where a batch has fewer rows than there are ranks.
     """
 

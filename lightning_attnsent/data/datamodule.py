@@ -79,6 +79,12 @@ class SentimentData(LightningDataModule):
             generator=torch.Generator(),  # leaves the global random state to the model
         )
 
+    def transfer_batch_to_device(
+        self, batch: Batch, device: torch.device, dataloader_idx: int
+    ) -> Batch:
+        """Lightning's generic version costs as much as a short batch's attention."""
+        return Batch(*(tensor.to(device, non_blocking=device.type == "cuda") for tensor in batch))
+
     def describe(self) -> list[str]:
         """What was read, in sentences. Every row is accounted for."""
         splits, parts = self.splits, {"": self.corpus.train, " of the test file": self.corpus.test}
@@ -87,11 +93,13 @@ class SentimentData(LightningDataModule):
         shares = np.bincount(splits.targets[used], minlength=len(splits.labels)) / len(used)
         lines = [
             *dict.fromkeys(note for part in parts.values() if part for note in part.notes),
-            f"Rows: {len(splits.train):,} training, {len(splits.val):,} validation, {len(splits.test):,} test.",
+            f"Rows: {len(splits.train):,} training, {len(splits.val):,} validation, "
+            f"{len(splits.test):,} test.",
             "Classes: "
             + ", ".join(f"{name} {s:.1%}" for name, s in zip(splits.labels, shares, strict=True))
             + ".",
-            f"Tokens in a text: median {np.median(counts):.0f}, longest {counts.max():,}. Vocabulary: {self.tokenizer.size:,}.",
+            f"Tokens in a text: median {np.median(counts):.0f}, longest {counts.max():,}. "
+            f"Vocabulary: {self.tokenizer.size:,}.",
         ]
         findings = {
             "Left out by data.split.train_rows or test_rows": len(splits.texts) - len(used),

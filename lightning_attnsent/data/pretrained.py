@@ -64,7 +64,7 @@ class Vectors(NamedTuple):
     table: Tensor  # (words, size)
 
     def select(self, tokenizer: Tokenizer, size: int | None) -> tuple[Tensor, Tensor]:
-        """The ids of the tokens that have a vector, and these: cut to `size` by PCA, standardised."""
+        """The tokens that have a vector, and their vectors, cut by PCA and standardised."""
         vocabulary = tokenizer.backend.get_vocab()
         shared = sorted((i, self.rows[word]) for word, i in vocabulary.items() if word in self.rows)
         if len(shared) < 2:

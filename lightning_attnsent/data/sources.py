@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute
@@ -20,11 +20,23 @@ from lightning_attnsent.storage import cached, file_digest
 
 @dataclass
 class Corpus:
-    """Without a `test` part, one is split off. `caveats` accompany every score from this data."""
+    """Without a `test` part, one is split off. `caveats` accompany every score from this data.
+
+    `subjects` says what each training row is about, if the test rows are about other things. The
+    validation rows then are too, or their scores would flatter the model.
+    """
 
     train: Labelled
     test: Labelled | None = None
     caveats: list[str] = field(default_factory=list)
+    subjects: list[str] | None = None
+
+
+class Row(NamedTuple):
+    part: str  # train or test
+    text: str
+    label: str
+    subject: str = ""
 
 
 class Source:
@@ -60,15 +72,14 @@ class OwnFiles(Source):
 
 @dataclass
 class Published(Source):
-    """A public data set: downloaded from `url`, or read from `path`. `rows` is its official size."""
+    """A public data set: downloaded from `url`, or read from `path`. `rows` is its true size."""
 
     url: str
     sha256: str
     rows: list[int]
     path: Path | None = None
 
-    def parse(self, path: Path) -> list[tuple[str, str, str]]:
-        """(`train` or `test`, text, label) for every row."""
+    def parse(self, path: Path) -> list[Row]:
         raise NotImplementedError
 
     def fetch(self) -> Path:
@@ -88,6 +99,8 @@ class Published(Source):
         train, test = (Labelled(p["text"].to_pylist(), p["label"].to_pylist()) for p in parts)
         found = [len(part) for part in parts if len(part)]
         corpus = Corpus(train, test if test.texts else None)
+        if all(subjects := parts[0]["subject"].to_pylist()):
+            corpus.subjects = subjects
         if found != self.rows:
             corpus.caveats.append(
                 f"This is not the official data set: it has {found} rows, not {self.rows}."
@@ -101,9 +114,9 @@ class Published(Source):
             raise UserError(
                 f"{path} is not in this data set's format. For a table of your own, use data=file."
             ) from error
-        if not any(part == "train" for part, _, _ in rows):
+        if not any(row.part == "train" for row in rows):
             raise UserError(f"{path} holds none of the files of {self.url}. Check data.path.")
-        return pa.table(list(zip(*rows, strict=True)), names=["part", "text", "label"])
+        return pa.table(list(zip(*rows, strict=True)), names=Row._fields)
 
 
 @dataclass
@@ -127,24 +140,37 @@ class UciSentences(Published):
         found = members(path, lambda name: Path(name).name == self.member)
         return next(found, ("", b""))[1]
 
-    def parse(self, path: Path) -> list[tuple[str, str, str]]:
+    def parse(self, path: Path) -> list[Row]:
         # Neither a CSV reader nor splitlines(): the sentences hold stray quotes and U+0085.
         lines = self._content(path).decode("utf-8-sig").split("\n")
         rows = [line.rsplit("\t", 1) for line in lines if line.strip()]
         names = {"0": "negative", "1": "positive"}
-        return [("train", text.strip(), names[label.strip()]) for text, label in rows]
+        return [Row("train", text.strip(), names[label.strip()]) for text, label in rows]
 
 
 class Imdb(Published):
     """The Large Movie Review Dataset of Maas et al. (2011)."""
 
-    def parse(self, path: Path) -> list[tuple[str, str, str]]:
-        review = re.compile(r"(?:^|/)(train|test)/(neg|pos)/\d+_\d+\.txt$").search
+    def parse(self, path: Path) -> list[Row]:
+        wanted = re.compile(
+            r"(?:^|/)(train|test)/(?:(neg|pos)/(\d+)_\d+|urls_(neg|pos))\.txt$"
+        ).search
+        found = [
+            (m, content.decode())
+            for name, content in sorted(members(path, wanted))
+            if (m := wanted(name))
+        ]
+        films = {
+            (m[1], m[4], str(i)): url
+            for m, urls in found
+            if m[4]
+            for i, url in enumerate(urls.split())
+        }
         names = {"neg": "negative", "pos": "positive"}
         return [
-            (match[1], content.decode().replace("<br />", "\n"), names[match[2]])
-            for name, content in sorted(members(path, review))
-            if (match := review(name))
+            Row(m[1], text.replace("<br />", "\n"), names[m[2]], films.get((m[1], m[2], m[3]), ""))
+            for m, text in found
+            if m[2]
         ]
 
 
@@ -154,20 +180,22 @@ class YelpReviews(Published):
 
     names: list[str] | None = None
 
-    def parse(self, path: Path) -> list[tuple[str, str, str]]:
+    def parse(self, path: Path) -> list[Row]:
         if path.suffix == ".csv":
             found = [("train.csv", path.read_bytes())]
         else:
             found = list(members(path, re.compile(r"(^|/)(train|test)\.csv$").search))
         names = dict(enumerate(self.names or "12345", start=1))
-        rows: list[tuple[str, str, str]] = []
+        rows: list[Row] = []
         for name, content in found:
             table = pa.csv.read_csv(
-                pa.py_buffer(content), pa.csv.ReadOptions(column_names=["label", "text"])
+                pa.py_buffer(content),
+                pa.csv.ReadOptions(column_names=["label", "text"]),
+                convert_options=pa.csv.ConvertOptions(column_types={"text": pa.string()}),
             )
             part = Path(name).stem
             rows += [
-                (part, text.replace("\\n", "\n").replace('\\"', '"'), names[label])
+                Row(part, text.replace("\\n", "\n").replace('\\"', '"'), names[label])
                 for label, text in zip(*table.to_pydict().values(), strict=True)
             ]
         return rows

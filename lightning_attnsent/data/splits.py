@@ -1,6 +1,5 @@
 """Seeded, stratified splits that keep copies of a text together."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
@@ -16,6 +15,7 @@ from lightning_attnsent.errors import UserError
 from lightning_attnsent.storage import digest
 
 Rows = npt.NDArray[np.int64]
+Hashes = npt.NDArray[np.uint64]
 
 
 @dataclass
@@ -30,7 +30,8 @@ class Splits:
     test: Rows
     duplicates: int  # rows that repeat an earlier row's text
     overlap: int  # test rows whose text is also a training or validation row
-    hashes: npt.NDArray[np.uint64]  # of each text
+    hashes: Hashes  # of each text
+    groups: Hashes  # equal for copies of a text, and for training rows on one subject
 
     def digest(self, rows: Rows | slice = slice(None)) -> str:
         """Identifies the texts and labels of `rows`."""
@@ -61,21 +62,26 @@ class Splitter:
         targets = np.concatenate([encode_labels(part.labels, labels) for part in parts])
         copies = _hashes(text.strip().lower() for text in texts)
 
-        def divide(rows: Rows, share: float, seed: int, stream: int) -> tuple[Rows, Rows]:
-            taken = _stratified(
-                copies[rows], targets[rows], share, np.random.default_rng([seed, stream])
-            )
+        _, first, original = np.unique(copies, return_index=True, return_inverse=True)
+        groups = copies
+        if corpus.subjects:  # a copy follows the subject of the text's first row
+            groups = np.r_[_hashes(corpus.subjects), copies[len(corpus.subjects) :]][first][
+                original
+            ]
+
+        def divide(rows: Rows, share: float, keys: Hashes, *seeds: int) -> tuple[Rows, Rows]:
+            taken = _stratified(keys[rows], targets[rows], share, np.random.default_rng(seeds))
             return rows[taken], rows[~taken]
 
         train, test = np.split(np.arange(len(texts)), [len(corpus.train.texts)])
         if corpus.test is None:
-            test, train = divide(train, self.test_fraction, seed, 0)
+            test, train = divide(train, self.test_fraction, groups, seed, 0)
         if self.test_rows and self.test_rows < len(test):  # an official test set stays fixed
-            test, _ = divide(test, self.test_rows / len(test), 0, 1)
+            test, _ = divide(test, self.test_rows / len(test), copies, 0, 1)
         if self.train_rows and self.train_rows < len(train):
-            train, _ = divide(train, self.train_rows / len(train), seed, 2)
+            train, _ = divide(train, self.train_rows / len(train), copies, seed, 2)
         overlap = int(np.isin(copies[test], copies[train]).sum())
-        val, train = divide(train, self.val_fraction, seed, 3)
+        val, train = divide(train, self.val_fraction, groups, seed, 3)
         if (
             not len(test)
             or (self.val_fraction and not len(val))
@@ -85,24 +91,26 @@ class Splitter:
                 f"Too few distinct texts to split: {len(train)} for training, {len(val)} for "
                 f"validation and {len(test)} for testing, in {len(labels)} classes. Add rows."
             )
-        duplicates = len(copies) - len(np.unique(copies))
-        return Splits(texts, targets, labels, train, val, test, duplicates, overlap, _hashes(texts))
+        duplicates = len(copies) - len(first)
+        return Splits(
+            texts, targets, labels, train, val, test, duplicates, overlap, _hashes(texts), groups
+        )
 
 
 def encode_labels(found: list[str], labels: list[str]) -> Rows:
     """The position of each found label among a model's `labels`."""
     known = {label_key(label): i for i, label in enumerate(labels)}
-    counts = Counter(found)
-    if strange := {label: n for label, n in counts.items() if label_key(label) not in known}:
+    distinct = dict.fromkeys(found)
+    if strange := [label for label in distinct if label_key(label) not in known]:
         raise UserError(
-            f"The test rows have labels that the training rows lack: {dict(list(strange.items())[:8])}. "
+            f"Some rows have labels that the model was not trained on: {strange[:8]}. "
             f"The classes are {labels}. Correct or map these labels, or drop their rows."
         )
-    position = {label: known[label_key(label)] for label in counts}
+    position = {label: known[label_key(label)] for label in distinct}
     return np.array([position[label] for label in found], dtype=np.int64)
 
 
-def _hashes(texts: Iterable[str]) -> npt.NDArray[np.uint64]:
+def _hashes(texts: Iterable[str]) -> Hashes:
     return np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in texts), np.uint64)
 
 
@@ -114,11 +122,11 @@ def _ordered(labels: set[str]) -> list[str]:
 
 
 def _stratified(
-    copies: npt.NDArray[np.uint64], targets: Rows, share: float, rng: np.random.Generator
+    keys: Hashes, targets: Rows, share: float, rng: np.random.Generator
 ) -> npt.NDArray[np.bool_]:
-    """Mark about `share` of each class's rows, in whole groups of copies, and never all of them."""
+    """Mark about `share` of each class's rows, but never all. Equal keys stay together."""
     _, first, group, sizes = np.unique(
-        copies, return_index=True, return_inverse=True, return_counts=True
+        keys, return_index=True, return_inverse=True, return_counts=True
     )
     taken = np.zeros(len(sizes), dtype=bool)
     for target in np.unique(targets):

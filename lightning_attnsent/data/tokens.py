@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -15,15 +15,9 @@ from tokenizers import normalizers
 Ints = npt.NDArray[np.integer]
 T = TypeVar("T")
 
-_LINE_BREAK = "<br />"
-_SPACES = "(?:<br />|[\\s\x1c-\x1f\x85])+"  # what `chunks` splits at
+_SPACES = "(?:<br />|[\\s\x1c-\x1f\x85])+"
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_REMEMBERED_CHUNKS = 1_000_000
-
-
-def chunks(text: str) -> list[str]:
-    """The text cut at white space. No token crosses a cut, so each distinct chunk is split once."""
-    return text.replace(_LINE_BREAK, " ").split()
+_FEW_CHARACTERS = 20_000  # are tokenized directly
 
 
 def blocks(items: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -32,7 +26,7 @@ def blocks(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def cut_at_spaces(backend: tokenizers.Tokenizer) -> tokenizers.Tokenizer:
-    """Make `backend` treat a whole text as it treats the text's `chunks`."""
+    """Make `backend` treat a whole text as it treats the chunks between its spaces."""
     steps = [normalizers.Replace(tokenizers.Regex(_SPACES), " "), normalizers.Strip()]
     backend.normalizer = normalizers.Sequence([*steps, *filter(None, [backend.normalizer])])
     if isinstance(backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel):
@@ -93,43 +87,36 @@ class Tokenizer:
         name = getattr(self.backend.model, "unk_token", None) or "<unk>"
         self.unknown = self.backend.token_to_id(name) or 0
         self._dtype = np.dtype(np.uint16 if self.size <= 2**16 else np.int32)
-        self._known: dict[str, bytes] = {}
 
     def encode(self, texts: Sequence[str]) -> Tokens:
-        width = self._dtype.itemsize
-        empty = np.array(self.unknown, self._dtype).tobytes()
-        ids, sizes = bytearray(), []
-        for block in blocks(map(chunks, texts), 1024):
-            if len(self._known) > _REMEMBERED_CHUNKS:
-                self._known = {}
-            known = self._known
-            known |= self._split(list(set(chain.from_iterable(block)).difference(known)))
-            for text in block:
-                encoded = b"".join(map(known.__getitem__, text))
-                ids += encoded[: self.max_tokens * width] or empty
-                sizes.append(len(encoded))
-        counts = np.array(sizes, dtype=np.int64) // width
-        return Tokens.of(np.frombuffer(ids, self._dtype), counts.clip(1, self.max_tokens), counts)
+        if sum(map(len, texts)) < _FEW_CHARACTERS:
+            each = [
+                self.backend.encode(valid(text), add_special_tokens=False).ids for text in texts
+            ]
+            parts: Iterable[tuple[Ints, Ints]] = [
+                (np.fromiter(chain.from_iterable(each), int), np.fromiter(map(len, each), int))
+            ]
+        else:
+            from lightning_attnsent.data.chunks import encode_chunks
 
-    def _split(self, new: list[str]) -> dict[str, bytes]:
-        if not new:
-            return {}
-        groups = list(blocks(map(_valid, new), 256))
-        pieces: list[bytes] = []
-        encodings = self.backend.encode_batch(
-            groups, is_pretokenized=True, add_special_tokens=False
+            parts = encode_chunks(self.backend, texts)
+        kept, sizes = zip(
+            *((self._bounded(ids, counts), counts) for ids, counts in parts), strict=True
         )
-        for group, encoding in zip(groups, encodings, strict=True):
-            ids = np.array(encoding.ids, self._dtype).tobytes()
-            cuts = (
-                np.searchsorted(encoding.word_ids, np.arange(len(group) + 1)) * self._dtype.itemsize
-            )
-            pieces += [ids[start:end] for start, end in pairwise(cuts.tolist())]
-        return dict(zip(new, pieces, strict=True))
+        counts = np.concatenate(sizes)
+        return Tokens.of(np.concatenate(kept), counts.clip(1, self.max_tokens), counts)
+
+    def _bounded(self, ids: Ints, counts: Ints) -> Ints:
+        """Cut the long texts, and give the empty ones an unknown token."""
+        ids, lengths = ids.astype(self._dtype), counts.clip(max=self.max_tokens)
+        if (lengths < counts).any():
+            runs = np.column_stack([lengths, counts - lengths]).ravel()
+            ids = ids[np.tile([True, False], len(counts)).repeat(runs)]
+        return ids if counts.all() else np.insert(ids, lengths.cumsum()[counts == 0], self.unknown)
 
     def segment(self, text: str) -> Segmented:
         """The ids that `encode` gives, with the pieces of each word merged into one span."""
-        encoding = self.backend.encode(_valid(text), add_special_tokens=False)
+        encoding = self.backend.encode(valid(text), add_special_tokens=False)
         spans: list[tuple[int, int]] = []
         words, previous = [], None
         for word, (start, end) in islice(
@@ -152,6 +139,6 @@ class Tokenizer:
         return backend.to_str()
 
 
-def _valid(text: str) -> str:
+def valid(text: str) -> str:
     """Half an emoji, as in a cut-off JSON string, is not text to the Rust side."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

@@ -15,7 +15,7 @@ from lightning_attnsent.data.vocabulary import Words
 
 @dataclass
 class BasicEnglish(Words):
-    """torchtext's `basic_english`. Its rules go into the checkpoint, so prediction needs no more."""
+    """torchtext's `basic_english`. Its rules go into the checkpoint, so only training needs it."""
 
     def rules(self) -> tuple[normalizers.Normalizer, pre_tokenizers.PreTokenizer]:
         steps = [normalizers.Replace(Regex(old.pattern), new) for old, new in _patterns_dict]

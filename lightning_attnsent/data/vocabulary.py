@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
 
+import numpy as np
 from annotated_types import Gt
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
-from lightning_attnsent.data.tokens import blocks, chunks, cut_at_spaces
+from lightning_attnsent.data.chunks import chunked
+from lightning_attnsent.data.tokens import blocks, cut_at_spaces
 
 UNKNOWN = "<unk word>"  # no token holds a space, so no text can spell it
 
@@ -52,10 +54,12 @@ class Words(TokenizerRecipe):
         )
 
     def fit(self, texts: Iterable[str]) -> Tokenizer:
-        normalizer, splitter = self.rules()
+        tokenizer = Tokenizer(models.WordLevel())
+        tokenizer.normalizer, tokenizer.pre_tokenizer = self.rules()
+        normalizer, splitter = cut_at_spaces(tokenizer).normalizer, tokenizer.pre_tokenizer
         seen: Counter[str] = Counter()
-        for text in texts:
-            seen.update(chunks(text))
+        for distinct, codes, _ in chunked(texts):
+            seen.update(dict(zip(distinct, np.bincount(codes).tolist(), strict=True)))
         by_count = defaultdict(list)  # equally frequent chunks can be split in one call
         for chunk, count in seen.items():
             by_count[count].append(chunk)
@@ -65,8 +69,7 @@ class Words(TokenizerRecipe):
                 for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(" ".join(block))):
                     counts[word] += count
         common = [w for w, n in counts.most_common(self.max_size - 1) if n >= self.min_count]
-        tokenizer = Tokenizer(
-            models.WordLevel({w: i for i, w in enumerate([UNKNOWN, *common])}, UNKNOWN)
+        tokenizer.model = models.WordLevel(
+            {w: i for i, w in enumerate([UNKNOWN, *common])}, UNKNOWN
         )
-        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
-        return cut_at_spaces(tokenizer)
+        return tokenizer

@@ -1,6 +1,7 @@
 """Ways to weigh a text's words. Signed weights are in the log-odds of the explained class."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -18,7 +19,7 @@ _INTEGRATION_STEPS = 32
 
 
 def _margin(network: Classifier, logits: Tensor, targets: Tensor) -> Tensor:
-    """The target's calibrated logit less the mean of the others': (batch, ..., classes) -> (batch, ...)."""
+    """The target's calibrated logit less the others' mean. `logits` is (batch, ..., classes)."""
     index = targets.view(-1, *[1] * (logits.dim() - 1))
     own = logits.take_along_dim(index, dim=-1)[..., 0]
     return (own - (logits.sum(dim=-1) - own) / (network.classes - 1)) / network.temperature
@@ -77,7 +78,7 @@ def word_weights(
             _leave_one_out(network, *pair, unknown)
             for pair in zip(texts, targets.tolist(), strict=True)
         ]
-    found = {}
+    found: dict[int, Any] = {}
     for rows, tokens, lengths in batches(
         network, Tokens.join([text.ids for text in texts], unknown)
     ):

@@ -45,14 +45,8 @@ class Classifier(nn.Module):
         return self.classify(self.embed(tokens, lengths), lengths)
 
     def embed(self, tokens: Tensor, lengths: Tensor) -> Embedded:
-        return self.with_evidence(self.embedding(tokens, lengths), tokens)
-
-    def with_evidence(
-        self, embedded: Embedded, tokens: Tensor, counted_as: Tensor | None = None
-    ) -> Embedded:
-        if self.evidence is None:
-            return embedded
-        return Embedded(torch.cat([embedded.dense(), self.evidence(tokens, counted_as)], dim=2))
+        embedded = self.embedding(tokens, lengths)
+        return embedded.beside(self.evidence(tokens)) if self.evidence else embedded
 
     def classify(self, embedded: Embedded, lengths: Tensor, dropout: float = 0.0) -> Classified:
         states, final = self.encoder(embedded, lengths)

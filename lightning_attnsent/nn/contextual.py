@@ -35,7 +35,7 @@ def _transformer(name: str, revision: str | None, device: torch.device) -> tuple
 
 
 class ContextualEmbedding(Embedding):
-    """The last layer of the Hugging Face encoder `name`, normalised, for the tokens of its tokenizer.
+    """The last layer of the Hugging Face encoder `name`, normalised, for its tokenizer's ids.
 
     The transformer is no part of the state dict, and is loaded only when a text is not in `store`.
     """

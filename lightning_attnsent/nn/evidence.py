@@ -4,9 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lightning_attnsent.nn.types import Size, real_tokens
+from lightning_attnsent.nn.types import Size
 
 _PRIME, _MULTIPLIER = 2**31 - 1, 1_103_515_245  # products stay within int64, also in ONNX
+_START = 2**30  # stands for the tokens before a text's first
 
 
 class NgramEvidence(nn.Module):
@@ -29,29 +30,20 @@ class NgramEvidence(nn.Module):
         """(batch, time) -> (batch, time, order)."""
         hashes = [(tokens + 1) * _MULTIPLIER % _PRIME]
         for _ in range(self.order - 1):
-            before = F.pad(hashes[-1], (1, 0), value=1)[:, :-1]
+            before = F.pad(hashes[-1], (1, 0), value=_START)[:, :-1]
             hashes.append((before + tokens + 1) * _MULTIPLIER % _PRIME)
         return torch.stack(hashes, dim=2) % len(self.counts)
 
-    def count(self, tokens: Tensor, lengths: Tensor, labels: Tensor) -> None:
-        """Add a batch of training texts. A text counts once in each bucket that it touches."""
-        buckets = self._buckets(tokens).masked_fill(
-            ~real_tokens(lengths, tokens.shape[1])[..., None], -1
-        )
-        for text, label in zip(buckets.numpy(), labels.tolist(), strict=True):
-            touched = text[text >= 0]
-            self.counts.numpy()[touched, label] += 1  # NumPy adds once for a repeated index
-            self.totals.numpy()[label] += len(touched)
+    def count(self, tokens: Tensor, lengths: Tensor, labels: Tensor, step: int = 1) -> None:
+        """Add texts, or remove them with `step=-1`. A text counts once in a bucket."""
+        counts, totals = self.counts.numpy(), self.totals.numpy()
+        texts = zip(self._buckets(tokens).numpy(), lengths.tolist(), labels.tolist(), strict=True)
+        for buckets, length, label in texts:
+            counts[buckets[:length], label] += step  # NumPy adds once for a repeated index
+            totals[label] += step * length
 
-    def forward(self, tokens: Tensor, counted_as: Tensor | None = None) -> Tensor:
-        """(batch, time) -> (batch, time, output_size).
-
-        For texts that were counted, pass their labels as `counted_as`. Their own counts are then
-        left out, or every rare n-gram would give the label away and training would trust it.
-        """
+    def forward(self, tokens: Tensor) -> Tensor:
+        """(batch, time) -> (batch, time, output_size)."""
         counts = F.embedding(self._buckets(tokens), self.counts).float()
-        if counted_as is not None:
-            own = F.one_hot(counted_as, len(self.totals))
-            counts = (counts - own[:, None, None]).clamp(min=0)
         logs = torch.log1p(counts * (self.totals.mean() / self.totals))
         return (logs - logs.mean(dim=3, keepdim=True))[..., 1:].flatten(2)

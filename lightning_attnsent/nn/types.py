@@ -25,6 +25,10 @@ class Embedded(NamedTuple):
         """(batch, time, size)."""
         return self.vectors if self.index is None else F.embedding(self.index, self.vectors)
 
+    def beside(self, channels: Tensor) -> "Embedded":
+        """With more channels (batch, time, more) after its own."""
+        return Embedded(torch.cat([self.dense(), channels], dim=2))
+
 
 class Encoded(NamedTuple):
     states: Tensor  # (batch, time, size)

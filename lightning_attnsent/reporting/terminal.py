@@ -5,8 +5,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from rich import get_console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
+from torch import nn
 
 from lightning_attnsent.inference.results import Explanation
 from lightning_attnsent.reporting.heatmap import heatmap_text, printable
@@ -23,6 +24,15 @@ def working(what: str) -> AbstractContextManager[object]:
     return get_console().status(what)
 
 
+def show_network(network: nn.Module) -> None:
+    table = Table(
+        "layer", "class", Column("parameters", justify="right"), box=None, padding=(0, 2, 0, 0)
+    )
+    for name, layer in [*network.named_children(), ("total", network)]:
+        table.add_row(name, type(layer).__name__, f"{sum(p.numel() for p in layer.parameters()):,}")
+    get_console().print("", table, "")
+
+
 def score_line(scores: Mapping[str, float], rows: int, prefix: str = "") -> str:
     accuracy, low, high = (scores[f"{prefix}accuracy{end}"] for end in ("", "_low", "_high"))
     names = {"macro_f1": "macro-F1", "auroc": "AUROC", "ece": "calibration error"}
@@ -31,7 +41,8 @@ def score_line(scores: Mapping[str, float], rows: int, prefix: str = "") -> str:
         for key, name in names.items()
         if prefix + key in scores
     ]
-    return f"accuracy {accuracy:.3f} (95% interval {low:.3f} to {high:.3f}, {rows:,} rows), {', '.join(others)}"
+    interval = f"95% interval {low:.3f} to {high:.3f}, {rows:,} rows"
+    return ", ".join([f"accuracy {accuracy:.3f} ({interval})", *others])
 
 
 def show_explanations(explanations: Iterable[Explanation]) -> None:

@@ -3,11 +3,13 @@
 import time
 from typing import Any
 
+import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import Tensor
 
 from lightning_attnsent.data.batching import Batch
-from lightning_attnsent.training.module import require_finite
+from lightning_attnsent.training.module import from_all_ranks, require_finite
 
 _VALIDATION = ("val/loss", "val/accuracy", "val/macro_f1", "val/auroc")
 
@@ -22,8 +24,8 @@ class History(Callback):
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         torch.manual_seed(hash((self.seed, trainer.current_epoch, trainer.global_rank)))
-        self._sums = torch.zeros(3, device=pl_module.device)  # loss, correct rows, rows
-        self._tokens = torch.zeros((), dtype=torch.long, device=pl_module.device)
+        self._sums = torch.zeros(4, dtype=torch.float64)
+        self._steps: list[tuple[Tensor, ...]] = []
         self._start = time.perf_counter()
         self._paused = 0.0
 
@@ -35,20 +37,29 @@ class History(Callback):
         batch: Batch,
         batch_idx: int,
     ) -> None:
-        rows = len(batch.rows)
-        self._sums[0] += outputs["loss"] * rows
-        self._sums[1] += outputs["correct"]
-        self._sums[2] += rows
-        self._tokens += batch.lengths.sum()
-        if (batch_idx + 1) % trainer.log_every_n_steps == 0:
-            loss = (self._sums[0] / self._sums[2]).item()
-            require_finite(loss)
-            trainer.progress_bar_metrics["loss"] = loss
-            self._log(trainer, {"train/running_loss": loss, "train/lr": _rate(trainer)})
+        self._steps.append((outputs["loss"][None], outputs["logits"], batch.targets, batch.lengths))
+        if (batch_idx + 1) % trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
+            loss, _, rows, _ = self._tally().tolist()
+            trainer.progress_bar_metrics["loss"] = loss / rows
+            self._log(trainer, {"train/running_loss": loss / rows, "train/lr": _rate(trainer)})
+
+    def _tally(self) -> Tensor:
+        """The epoch's sums so far: loss, correct rows, rows and tokens. Waits for the device."""
+        if self._steps:
+            losses, logits, targets, lengths = (
+                torch.cat(c).cpu() for c in zip(*self._steps, strict=True)
+            )
+            right = (logits.argmax(dim=1) == targets).sum()
+            self._sums += torch.tensor(
+                [losses.mean() * len(targets), right, len(targets), lengths.sum()]
+            )
+            self._steps.clear()
+        require_finite(self._sums[0].item())
+        return self._sums
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.state.fn == "fit" and not trainer.sanity_checking:
-            self._tokens.item()  # lets the device finish the epoch's steps
+            self._tally()
             self._paused = time.perf_counter()
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -56,10 +67,10 @@ class History(Callback):
             self._start += time.perf_counter() - self._paused
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        loss, correct, rows = trainer.strategy.reduce(self._sums, reduce_op="sum").tolist()
-        tokens = trainer.strategy.reduce(self._tokens, reduce_op="sum").item()
+        loss, correct, rows, tokens = np.sum(
+            from_all_ranks(trainer, self._tally().numpy()), 0
+        ).tolist()
         seconds = time.perf_counter() - self._start
-        require_finite(loss)
         row = {
             "epoch": trainer.current_epoch + 1,
             "train/loss": loss / rows,

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from annotated_types import Ge
-from pytorch_lightning import LightningModule
+from pytorch_lightning import LightningModule, Trainer
 from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
@@ -21,6 +21,7 @@ from lightning_attnsent.inference.checkpoint import ModelCard, Spec
 from lightning_attnsent.metrics import Outcome, fit_temperature
 from lightning_attnsent.nn import Embedded
 from lightning_attnsent.nn.types import Share
+from lightning_attnsent.training.crossfit import HeldOutEvidence
 from lightning_attnsent.training.losses import cross_entropy
 
 _MAX_COUNTS = 2**24  # of n-gram evidence: 64 MB
@@ -35,7 +36,6 @@ class Regularization:
     word_dropout: Share = 0.0  # words replaced by the unknown token
     channel_dropout: Share = 0.0  # channels of the token vectors
     adversarial: Annotated[float, Ge(0)] = 0.0
-    mode: str = "text"
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,8 @@ class SentimentModule(LightningModule):
         card: ModelCard,
         data: SentimentData,
         optimizer: Callable[..., Optimizer] = partial(torch.optim.Adam, lr=2e-3),  # noqa: B008
-        schedule: Schedule = Schedule(),  # noqa: B008
-        regularization: Regularization = Regularization(),  # noqa: B008
+        schedule: Schedule = Schedule(),
+        regularization: Regularization = Regularization(),
         loss: Callable[[Tensor, Tensor], Tensor] = cross_entropy,
         calibrate: bool = True,
     ) -> None:
@@ -91,9 +91,8 @@ class SentimentModule(LightningModule):
         sizes = torch.from_numpy(np.bincount(data.splits.targets[data.splits.train])).float()
         self.class_weights: Tensor
         self.register_buffer("class_weights", sizes.mean() / sizes, persistent=False)
-        if self.network.evidence:
-            for batch in data.loader(data.splits.train):
-                self.network.evidence.count(batch.tokens, batch.lengths, batch.targets)
+        evidence = self.network.evidence
+        self.held_out = HeldOutEvidence(evidence, data) if evidence else None
         self._seen: list[tuple[Tensor, Tensor, Tensor]] = []  # rows, logits, targets
         self.outcome: Outcome | None = None  # of the latest validation or test
 
@@ -104,24 +103,21 @@ class SentimentModule(LightningModule):
             tokens = tokens.masked_fill(dropped, self.unknown)
         embedded = self.network.embedding(tokens, batch.lengths)
         if settings.channel_dropout:
-            if settings.mode == "text":
-                vectors = embedded.dense()
-                keep = F.dropout(torch.ones_like(vectors[:, :1]), settings.channel_dropout)
-                embedded = Embedded(vectors * keep)
-            else:
-                embedded = Embedded(
-                    F.dropout(embedded.vectors, settings.channel_dropout), embedded.index
-                )
+            vectors = embedded.dense()
+            embedded = Embedded(
+                vectors * F.dropout(torch.ones_like(vectors[:, :1]), settings.channel_dropout)
+            )
         if settings.adversarial:
             vectors = embedded.dense()
             embedded = Embedded(
                 vectors + settings.adversarial * self._worst_direction(vectors, batch)
             )
         loss, logits = self._objective(embedded, batch)
-        return {"loss": loss, "correct": (logits.argmax(dim=1) == batch.targets).sum()}
+        return {"loss": loss, "logits": logits.detach()}
 
     def _objective(self, embedded: Embedded, batch: Batch) -> tuple[Tensor, Tensor]:
-        embedded = self.network.with_evidence(embedded, batch.tokens, counted_as=batch.targets)
+        if self.held_out:
+            embedded = embedded.beside(self.held_out(batch))
         logits = self.network.classify(embedded, batch.lengths, self.regularization.dropout).logits
         losses = self.loss(logits.float(), batch.targets) * self.class_weights[batch.targets]
         return losses.mean(), logits
@@ -155,11 +151,9 @@ class SentimentModule(LightningModule):
 
     def _score(self, prefix: str, calibrate: bool) -> None:
         """Score all ranks' rows together, each row once."""
-        parts: list[Any] = [[torch.cat(column).cpu() for column in zip(*self._seen, strict=True)]]
+        own = [torch.cat(column).cpu() for column in zip(*self._seen, strict=True)]
+        parts = from_all_ranks(self.trainer, own)
         self._seen.clear()
-        if self.trainer.world_size > 1:
-            own, parts = parts[0], parts * self.trainer.world_size
-            torch.distributed.all_gather_object(parts, own)
         rows, logits, targets = map(torch.cat, zip(*parts, strict=True))
         once = np.unique(rows, return_index=True)[1]
         logits, targets = logits[once], targets[once]
@@ -190,10 +184,21 @@ class SentimentModule(LightningModule):
             scaler = getattr(self.trainer.precision_plugin, "scaler", None)
             if scaler and optimizer.defaults.get("fused"):
                 scaler.unscale_(optimizer)
-            torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], gradient_clip_val)
+            # clip_grad_norm_, less its bookkeeping, which takes longer than the arithmetic.
+            gradients = [p.grad for p in optimizer.param_groups[0]["params"] if p.grad is not None]
+            norm = torch.stack(torch._foreach_norm(gradients)).norm()
+            if not norm.is_cpu or norm > gradient_clip_val:
+                torch._foreach_mul_(gradients, (gradient_clip_val / norm).clamp(max=1))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint |= self.card.to_checkpoint()
+
+
+def from_all_ranks(trainer: Trainer, value: Any) -> list[Any]:
+    values = [value] * trainer.world_size
+    if trainer.world_size > 1:
+        torch.distributed.all_gather_object(values, value)
+    return values
 
 
 def require_finite(loss: float) -> None:

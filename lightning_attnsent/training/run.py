@@ -1,9 +1,10 @@
 """One run, from settings to metrics."""
 
+from typing import Any
+
 import torch
-from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.callbacks import RichModelSummary, RichProgressBar
-from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import RichProgressBar
 
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.errors import UserError
@@ -17,8 +18,17 @@ from lightning_attnsent.training.folder import Record, RunFolder
 from lightning_attnsent.training.hardware import build_trainer, choose_accelerator
 from lightning_attnsent.training.history import History
 from lightning_attnsent.training.module import SentimentModule, describe_model
+from lightning_attnsent.training.process import first_rank
 from lightning_attnsent.training.settings import Settings, checked, prepared
 from lightning_attnsent.training.tracking import Tracker, open_tracker
+
+
+class ProgressBar(RichProgressBar):
+    def get_metrics(self, trainer: Trainer, pl_module: LightningModule) -> dict[str, Any]:
+        return dict(trainer.progress_bar_metrics)  # without the logger's version number
+
+    def _get_train_description(self, current_epoch: int) -> str:
+        return f"Epoch {current_epoch + 1}/{self.trainer.max_epochs}"  # from 1, as in the results
 
 
 def load_data(settings: Settings) -> SentimentData:
@@ -58,6 +68,8 @@ def build_module(settings: Settings, data: SentimentData) -> SentimentModule:
     )
     terminal.say(*embedding.start(module.network.embedding, data))
     set_fast(module.network, settings.fast_kernels)
+    if settings.trainer.enable_progress_bar:
+        terminal.show_network(module.network)
     return module
 
 
@@ -80,8 +92,10 @@ def fit(
         prepared(f"callbacks.{name}", node)() for name, node in settings.callbacks.items()
     ]
     if settings.trainer.enable_progress_bar:
-        callbacks += [RichModelSummary(max_depth=2), RichProgressBar(refresh_rate=10)]
-    options = {"limit_val_batches": None if len(data.splits.val) else 0} | dict(settings.trainer)
+        callbacks += [ProgressBar(refresh_rate=10)]
+    options: dict[str, Any] = {"limit_val_batches": None if len(data.splits.val) else 0} | dict(
+        settings.trainer
+    )
     trainer = build_trainer(
         **options, callbacks=callbacks, logger=tracker.logger or False, default_root_dir=folder.path
     )
@@ -97,7 +111,7 @@ def run(settings: Settings, folder: RunFolder, record: Record, config: str) -> d
     accelerator = choose_accelerator(dict(settings.trainer)["accelerator"])
     data = load_data(settings)
     module = build_module(settings, data)
-    if rank_zero_only.rank:  # started by torchrun or srun: the first rank owns the folder
+    if not first_rank():  # started by torchrun or srun: the first rank owns the folder
         fit(settings, data, module, folder, Tracker())
         return {}
     if record.data not in ("", data.splits.digest()):

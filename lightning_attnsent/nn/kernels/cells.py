@@ -36,8 +36,21 @@ def tanh(x: np.float32) -> np.float32:
 
 
 @inlined
-def sigmoid(x: np.float32) -> np.float32:
-    return HALF + HALF * tanh(HALF * x)
+def _tanhs(out: Floats, x: Floats, u: Floats, n: int) -> None:
+    for j in range(n):
+        out[j] = tanh(x[j] + u[j])
+
+
+@inlined
+def _sigmoids(out: Floats, x: Floats, u: Floats, n: int) -> None:
+    for j in range(n):
+        out[j] = HALF + HALF * tanh(HALF * (x[j] + u[j]))
+
+
+@inlined
+def copy(target: Floats, source: Floats) -> None:
+    for j in range(len(source)):
+        target[j] = source[j]
 
 
 @inlined
@@ -50,11 +63,10 @@ def flush(x: np.float32) -> np.float32:
 def step(cell: int, x: Floats, u: Floats, h: Floats, c: Floats, kept: Floats) -> None:
     n = len(h)
     if cell == RNN:
-        for j in range(n):
-            h[j] = kept[j] = tanh(x[j] + u[j])
+        _tanhs(h, x, u, n)
+        copy(kept, h)
     elif cell == GRU:
-        for j in range(2 * n):
-            kept[j] = sigmoid(x[j] + u[j])
+        _sigmoids(kept, x, u, 2 * n)
         reset, update, new, recurrent = kept, kept[n:], kept[2 * n :], kept[3 * n :]
         x, u = x[2 * n :], u[2 * n :]
         for j in range(n):
@@ -63,13 +75,11 @@ def step(cell: int, x: Floats, u: Floats, h: Floats, c: Floats, kept: Floats) ->
         for j in range(n):
             h[j] = new[j] + update[j] * (h[j] - new[j])
     else:
-        for j in range(4 * n):
-            z = x[j] + u[j]
-            is_candidate = 2 * n <= j < 3 * n
-            t = tanh(z if is_candidate else HALF * z)
-            kept[j] = t if is_candidate else HALF + HALF * t
         write, forget, new, read = kept, kept[n:], kept[2 * n :], kept[3 * n :]
         old, squashed = kept[4 * n :], kept[5 * n :]
+        _sigmoids(kept, x, u, 2 * n)
+        _tanhs(new, x[2 * n :], u[2 * n :], n)
+        _sigmoids(read, x[3 * n :], u[3 * n :], n)
         for j in range(n):
             old[j] = c[j]
             c[j] = forget[j] * c[j] + write[j] * new[j]

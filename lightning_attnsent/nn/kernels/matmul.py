@@ -23,8 +23,9 @@ COLUMNS = 64 if "+avx512f" in _FEATURES else 16
 
 def panels(matrix: Tensor) -> Tensor:
     """(depth, width) -> (panel, depth, COLUMNS), with the width padded by zeros."""
-    padded = F.pad(matrix.detach(), (0, -matrix.shape[1] % COLUMNS))
-    return padded.unflatten(1, (-1, COLUMNS)).transpose(0, 1).contiguous()
+    if spare := -matrix.shape[1] % COLUMNS:
+        matrix = F.pad(matrix, (0, spare))
+    return matrix.unflatten(1, (-1, COLUMNS)).transpose(0, 1).contiguous()
 
 
 @intrinsic(prefer_literal=True)
@@ -76,7 +77,7 @@ def _tile(_: Any, height: Any, out: Any, left: Any, right: Any, row: Any, panel:
 
 @inner
 def add_product(out: Floats, left: Floats, right: Floats, rows: int) -> None:
-    """out[:rows] += left[:rows] @ right, where `right` is in panels and `out` is as wide as they."""
+    """out[:rows] += left[:rows] @ right, with `right` in panels, which `out` is as wide as."""
     tile: Any = _tile
     for panel in range(right.shape[0]):
         row = 0

@@ -14,12 +14,11 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from lightning_attnsent.nn.kernels import cells
-from lightning_attnsent.nn.kernels.cells import flush, step, step_back
+from lightning_attnsent.nn.kernels.cells import copy, flush, step, step_back
 from lightning_attnsent.nn.kernels.matmul import COLUMNS, add_product, panels
 from lightning_attnsent.nn.kernels.runtime import (
     Floats,
     Ints,
-    inlined,
     inner,
     launch,
     parallel,
@@ -32,12 +31,6 @@ _BACKLOG = 128  # steps gathered for one product into the weights' gradient; the
 # plain loops below, and the work space that is allocated by the caller.
 
 
-@inlined
-def _copy(target: Floats, source: Floats) -> None:
-    for j in range(len(source)):
-        target[j] = source[j]
-
-
 @inner
 def _forward_rows(
     cell: int, reverse: bool, rows: Ints, lengths: Ints, index: Ints, x: Floats, weights: Floats,
@@ -48,13 +41,13 @@ def _forward_rows(
         while lengths[rows[live - 1]] <= t:
             live -= 1
         for r in range(live):
-            _copy(u[r], bias)
+            copy(u[r], bias)
         add_product(u, h, weights, live)
         for r in range(live):
             row = rows[r]
             at = lengths[row] - 1 - t if reverse else t
             step(cell, x[index[row, at]], u[r], h[r], c[r], kept[row, at if keep else 0])
-            _copy(states[row, at], h[r])
+            copy(states[row, at], h[r])
 
 
 @inner
@@ -89,8 +82,10 @@ def _forward(
     weights: Floats, bias: Floats, h: Floats, c: Floats, u: Floats, states: Floats, kept: Floats,
 ) -> None:  # fmt: skip
     for p in prange(parts):
-        rows = order[p::parts]
-        _forward_rows(cell, reverse, rows, lengths, index, x, weights, bias, h[p], c[p], u[p], states, kept)  # fmt: skip
+        _forward_rows(
+            cell, reverse, order[p::parts], lengths, index, x, weights, bias, h[p], c[p], u[p],
+            states, kept,
+        )  # fmt: skip
 
 
 @parallel
@@ -124,7 +119,10 @@ class _Recurrence(torch.autograd.Function):
         u = torch.zeros(parts, size, _padded(gates))
         states = torch.zeros(batch, time, hidden)
         kept = torch.empty(batch, time if train else 1, cells.KEPT[cell] * hidden)
-        launch(_forward, parts, cell, reverse, order, lengths, index, x, panels(weight.T), bias, h, c, u, states, kept)  # fmt: skip
+        launch(
+            _forward, parts, cell, reverse, order, lengths, index, x, panels(weight.T), bias, h, c,
+            u, states, kept,
+        )  # fmt: skip
         ctx.save_for_backward(weight, index, lengths, states, kept)
         ctx.plan = parts, size, cell, reverse, order, shared, len(x)
         return states

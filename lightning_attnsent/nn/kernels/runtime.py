@@ -25,6 +25,7 @@ parallel = _njit(parallel=True, nogil=True, cache=True, no_cfunc_wrapper=True)
 
 # Numba's fallback thread pool aborts the process if two Python threads enter it at once.
 _pool = threading.Lock()
+_state = threading.local()  # as is Numba's thread count
 
 
 def threads() -> int:
@@ -34,9 +35,10 @@ def threads() -> int:
 def launch(kernel: Callable[..., None], *arguments: object) -> None:
     """Run a parallel kernel on as many threads as PyTorch uses, with tensors passed as arrays."""
     with _pool:
-        count = torch.get_num_threads()
-        numba.set_num_threads(threads())
-        torch.set_num_threads(count)  # starting Numba's pool resets OpenMP's thread count
+        if getattr(_state, "threads", None) != (count := torch.get_num_threads()):
+            numba.set_num_threads(threads())
+            torch.set_num_threads(count)  # starting Numba's pool resets OpenMP's thread count
+            _state.threads = count
         kernel(*(a.detach().numpy() if isinstance(a, Tensor) else a for a in arguments))
 
 

@@ -1,0 +1,60 @@
+"""Large amounts of text, cut at white space.
+
+No token crosses such a cut, and a corpus holds each chunk about twenty times. Tokenizing only the
+distinct chunks is therefore several times faster than tokenizing the texts.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from tokenizers import Tokenizer
+
+from lightning_attnsent.data.tokens import Ints, blocks, valid
+
+_BLOCK = 48_000_000  # characters cut at once
+
+
+class Chunked(NamedTuple):
+    distinct: list[str]
+    codes: Ints  # into `distinct`, for every chunk of every text
+    bounds: Ints  # into `codes`, where each text starts and the last one ends
+
+
+def chunked(texts: Iterable[str]) -> Iterator[Chunked]:
+    block, size = [], 0
+    for text in texts:
+        block.append(valid(text).replace("<br />", " "))
+        if (size := size + len(text) + 1) > _BLOCK:
+            yield _cut(block)
+            block, size = [], 0
+    if block:
+        yield _cut(block)
+
+
+def _cut(texts: list[str]) -> Chunked:
+    chunks = pc.ascii_split_whitespace(pa.array(texts, pa.string()))
+    coded = chunks.values.dictionary_encode()
+    return Chunked(
+        coded.dictionary.to_pylist(), coded.indices.to_numpy(), chunks.offsets.to_numpy()
+    )
+
+
+def encode_chunks(backend: Tokenizer, texts: Iterable[str]) -> Iterator[tuple[Ints, Ints]]:
+    """For each block of texts, their ids end to end, and how many each text has."""
+    for distinct, codes, bounds in chunked(texts):
+        ids: list[int] = []
+        sizes = []
+        for part in blocks(blocks(distinct, 256), 64):
+            encodings = backend.encode_batch(part, is_pretokenized=True, add_special_tokens=False)
+            ids += chain.from_iterable(encoding.ids for encoding in encodings)
+            sizes += [
+                np.bincount(np.array(e.word_ids, int), minlength=len(p))
+                for e, p in zip(encodings, part, strict=True)
+            ]
+        starts = np.concatenate([[0], *sizes]).cumsum()
+        found = pa.ListArray.from_arrays(starts, pa.array(ids, pa.int32())).take(codes)
+        yield found.values.to_numpy(), np.diff(found.offsets.to_numpy()[bounds]).astype(np.int64)

@@ -1,0 +1,108 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from lightning_attnsent import Predictor, UserError
+from lightning_attnsent.inference.faithfulness import faithfulness
+from lightning_attnsent.inference.results import Method
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+TEXT = "The <script> food wasn't great 好 😍"
+
+
+@pytest.fixture(scope="module")
+def predictor(trained):
+    return Predictor.load(trained)
+
+
+def test_a_checkpoint_of_format_1_gives_its_recorded_predictions():
+    expected = json.loads((FIXTURES / "format1.json").read_bytes())
+    for fast in (True, False):
+        found = Predictor.load(FIXTURES / "format1.ckpt", fast=fast).predict(expected)
+        assert [p.probabilities for p in found] == [
+            pytest.approx(p, abs=1e-5) for p in expected.values()
+        ]
+
+
+def test_one_moved_file_predicts_the_same(trained, predictor, tmp_path):
+    moved = shutil.copy(trained / "checkpoints/best.ckpt", tmp_path / "model.bin")
+    assert Predictor.load(moved).predict([TEXT]) == predictor.predict([TEXT])
+
+
+def test_odd_texts_each_get_one_flagged_row_as_they_would_alone(predictor):
+    texts = ["great", "", "qqq zzz", "bad " * 100_000, " \n", "great \ud83d"]
+    found = predictor.predict(texts)
+    assert [p.flag for p in found] == ["", "empty", "unknown words", "truncated", "empty", ""]
+    alone = [predictor.predict(text)[0].confidence for text in texts]
+    assert [p.confidence for p in found] == pytest.approx(alone, abs=1e-5)
+    assert predictor.predict([]) == []
+    with pytest.raises(UserError, match="Text 1 is nan"):
+        predictor.predict(["good", float("nan")])
+
+
+@pytest.mark.parametrize("method", Method)
+def test_explanations_cover_the_words_as_typed_in_any_batch(predictor, method):
+    alone = predictor.explain(TEXT, method)
+    _, empty, together = predictor.explain_all(["bad " * 30, "", TEXT], method)
+    assert "".join(TEXT[start:end] for start, end, _ in alone.words) == TEXT.replace(" ", "")
+    np.testing.assert_allclose(together.words, alone.words, atol=1e-4)
+    assert empty.words == []
+
+
+def log_odds(predictor, text, label):
+    probability = predictor.predict(text)[0].probabilities[label]
+    return np.log(probability / (1 - probability))
+
+
+def test_leave_one_out_is_the_change_in_log_odds(predictor):
+    found = predictor.explain("the food was great", "leave-one-out")
+    whole, without = (
+        log_odds(predictor, t, found.prediction.label) for t in (found.text, "the food was")
+    )
+    assert found.words[-1].weight == pytest.approx(whole - without, abs=1e-3)
+
+
+@pytest.mark.parametrize("method", [m for m in Method if m is not Method.ATTENTION])
+def test_signed_methods_find_the_words_that_matter(trained, predictor, method):
+    texts = [
+        line.split(",")[0] for line in (trained / "predictions.csv").read_text().splitlines()[1:]
+    ]
+    found = faithfulness(predictor, texts, method)
+    assert found["comprehensiveness"] > 2 * abs(found["comprehensiveness_random"])
+    assert found["sufficiency"] < found["sufficiency_random"]
+
+
+def edited(trained, tmp_path, **changes):
+    checkpoint = torch.load(trained / "checkpoints/best.ckpt", weights_only=True)
+    checkpoint["attnsent"] |= changes
+    torch.save(checkpoint, tmp_path / "edited.ckpt")
+    return tmp_path / "edited.ckpt"
+
+
+def test_missing_damaged_and_newer_checkpoints_get_a_clear_message(trained, tmp_path):
+    (tmp_path / "cut.ckpt").write_bytes((trained / "checkpoints/best.ckpt").read_bytes()[:999])
+    cases = {
+        tmp_path: "no checkpoint",
+        tmp_path / "cut.ckpt": "damaged",
+        edited(trained, tmp_path, format=2): "Upgrade",
+    }
+    for path, message in cases.items():
+        with pytest.raises(UserError, match=message):
+            Predictor.load(path)
+
+
+def test_a_foreign_class_is_not_even_imported_unless_allowed(trained, tmp_path, monkeypatch):
+    (tmp_path / "foreign.py").write_text(
+        "from lightning_attnsent.nn import Bahdanau\nopen(__file__ + '.ran', 'w').close()\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    for target in ("lightning_attnsent.nn.attention.torch.load", "foreign.Bahdanau"):
+        path = edited(trained, tmp_path, attention={"_target_": target})
+        with pytest.raises(UserError, match=f"--allow {target}"):
+            Predictor.load(path)
+    assert not (tmp_path / "foreign.py.ran").exists()
+    assert Predictor.load(path, allow=["foreign.Bahdanau"]).predict("great")[0].label == "positive"

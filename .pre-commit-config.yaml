@@ -1,0 +1,7 @@
+# The tools of .venv, so that their versions are those of CI.
+repos:
+  - repo: local
+    hooks:
+      - {id: ruff, name: ruff, entry: .venv/bin/ruff check --fix, language: system, types: [python]}
+      - {id: format, name: format, entry: .venv/bin/ruff format, language: system, types: [python]}
+      - {id: mypy, name: mypy, entry: .venv/bin/mypy, language: system, types: [python], pass_filenames: false}

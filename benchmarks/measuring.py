@@ -1,0 +1,85 @@
+"""Running commands as a user would, and printing what was measured."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lightning_attnsent.data.datamodule import SentimentData
+
+ROOT = Path(__file__).parents[1]
+PEERS = ROOT / "benchmarks/peers"
+ATTNSENT = Path(sys.executable).with_name("attnsent")
+
+
+class Measured(NamedTuple):
+    seconds: float
+    megabytes: float  # peak resident memory
+    output: str
+
+    @property
+    def result(self) -> Any:
+        """The JSON on the last line of the output."""
+        return json.loads(self.output.splitlines()[-1])
+
+
+def measure(*command: object, **environment: object) -> Measured:
+    variables = os.environ | {"WANDB_MODE": "offline"} | {k: str(v) for k, v in environment.items()}
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [*map(str, command)], stdout=output, stderr=errors, env=variables
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        errors.seek(0)
+        if status:
+            sys.exit(f"{command} failed:\n{errors.read()}")
+        return Measured(seconds, usage.ru_maxrss / 1024, output.read())
+
+
+def train(
+    folder: Path, *overrides: str, **environment: object
+) -> tuple[Measured, dict[str, float]]:
+    """Run train.py into a new folder below `folder`. Returns the process and its metrics."""
+    run = Path(tempfile.mkdtemp(dir=folder))
+    measured = measure(
+        sys.executable, ROOT / "train.py", *overrides, f"hydra.run.dir={run}", **environment
+    )
+    latest = folder / "latest"
+    latest.unlink(missing_ok=True)
+    latest.symlink_to(run)
+    return measured, json.loads((run / "metrics.json").read_bytes())
+
+
+def load(*overrides: str) -> SentimentData:
+    """The splits and tokens that train.py would use."""
+    from hydra import compose, initialize_config_module
+    from omegaconf import OmegaConf
+
+    from lightning_attnsent.training.run import load_data
+    from lightning_attnsent.training.settings import parse
+
+    with initialize_config_module("lightning_attnsent.conf", version_base="1.3"):
+        config: Any = OmegaConf.to_container(compose("config", list(overrides)), resolve=True)
+    return load_data(parse(config))
+
+
+def data_overrides(name: str, folder: Path | None) -> list[str]:
+    """With a `folder` that holds uci/ and aclImdb.tar.gz, nothing is downloaded."""
+    local = "aclImdb.tar.gz" if name == "imdb" else "uci"
+    return [f"data={name}", *([f"data.path={folder.resolve() / local}"] if folder else [])]
+
+
+def print_table(rows: Iterable[Mapping[str, str]]) -> None:
+    """As Markdown, a row as soon as it is measured."""
+    for number, row in enumerate(rows):
+        if not number:
+            print("\n|", " | ".join(row), "|\n" + "|---" * len(row) + "|")
+        print("|", " | ".join(row.values()), "|", flush=True)

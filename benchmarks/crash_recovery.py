@@ -20,7 +20,7 @@ import torch
 import yaml
 
 TRAIN = [sys.executable, str(Path(__file__).parents[1] / "train.py")]
-# Short epochs, so that a good share of the kills land while a checkpoint is written.
+# Short epochs, so that checkpoints are written often.
 JOB = ["data.split.train_rows=200", "trainer.max_epochs=150", "stopping.patience=null"]
 JOB += ["trainer=cpu", "logger=csv"]
 

@@ -30,6 +30,7 @@ def prepare_process() -> None:
     gc.enable()
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)
     for message in _NOISE:
         warnings.filterwarnings("ignore", message)
 

@@ -82,6 +82,7 @@ class WandbTracker(Tracker):
             config=settings.model_dump(mode="json") | names,
             settings=wandb.Settings(console="off"),
         )
+        logger._wandb_init.pop("anonymous", None)  # W&B warns of Lightning's default for it
         super().__init__(logger)
         self.run = logger.experiment
         self.where = [f"W&B: {self.run.url}"] if mode == "online" else []

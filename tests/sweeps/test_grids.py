@@ -8,7 +8,7 @@ from processes import SMALL, WITNESS, assert_same_result, fault, read, records, 
 
 @pytest.fixture
 def grid(tiny):
-    return ["-m", *tiny, *SMALL, "hydra.sweep.dir=sweep"]
+    return [*tiny, "-m", *SMALL, "hydra.sweep.dir=sweep"]
 
 
 def test_failing_jobs_do_not_stop_a_parallel_sweep(python, grid, tmp_path):

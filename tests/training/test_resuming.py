@@ -18,7 +18,7 @@ def unbroken(train):
 
 def test_two_epochs_plus_two_equal_four(python, train, unbroken):
     run = train(*SMALL, "trainer.max_epochs=2", "logger=wandb")
-    python("train.py", f"resume={run}", "trainer.max_epochs=4")
+    assert not python("train.py", f"resume={run}", "trainer.max_epochs=4").stderr
     assert_same_result(run, unbroken)
     ids = [only(log, "run")[0].run_id for log in wandb_logs(run)]
     assert ids == [read(run / "run.json")["wandb_id"]] * 2

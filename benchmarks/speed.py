@@ -21,6 +21,7 @@ from lightning_attnsent.inference.export import export
 
 SUBSET = "data.split.train_rows=4000"
 # Name: data, our overrides, and the stock model's cell, width, layers, directions and epochs.
+# No shape uses adversarial noise, which is a second pass that the stock model does not make.
 SHAPES = {
     "GRU 128, all of IMDB": ("imdb", "", "GRU 128 1 1 1"),
     "LSTM 128": ("imdb", f"encoder=lstm {SUBSET}", "LSTM 128 1 1 1"),
@@ -28,7 +29,7 @@ SHAPES = {
     "BiGRU 2x64": ("imdb", f"encoder=bigru {SUBSET}", "GRU 64 1 2 1"),
     "GRU 128, two layers": ("imdb", f"encoder.num_layers=2 {SUBSET}", "GRU 128 2 1 1"),
     "GRU 256": ("imdb", f"encoder.hidden_size=256 {SUBSET}", "GRU 256 1 1 1"),
-    "GRU 128, Yelp sentences": ("yelp", "stopping.patience=null", "GRU 128 1 1 40"),
+    "GRU 128, Yelp sentences": ("yelp", "stopping.patience=null regularization.adversarial=0", "GRU 128 1 1 40"),
 }
 
 

@@ -43,16 +43,17 @@ schedule:
   decay: 0.0  # the last share of all steps, over which the learning rate falls to zero
 
 regularization:
-  dropout: 0.3  # on the context
-  word_dropout: 0.2  # the share of words replaced by the unknown token
+  dropout: 0.0  # on the context
+  word_dropout: 0.1  # the share of words replaced by the unknown token
   channel_dropout: 0.0  # on the channels of the token vectors
-  adversarial: 0.0  # the norm of worst-case noise on a text's token vectors
+  adversarial: 0.5  # worst-case noise on a text, in norms of a token vector; doubles a step's work
+  adversarial_max_tokens: 200000  # a larger training set goes without; null for no limit
 
 averaging: 0.25  # validate and save the weights' mean over this share of the steps; 0 for none
 
 stopping:  # after this many epochs and steps without a lower validation loss
   patience: 2  # null never stops early
-  min_steps: 120
+  min_steps: 100
 
 calibrate: true  # fit a temperature on the validation rows
 fast_kernels: true  # false uses stock PyTorch on the CPU

@@ -10,3 +10,8 @@ embedding:
   size: null  # fewer dimensions, by PCA
   scale: 0.5
   frozen: true
+
+ngram_evidence: 3
+
+regularization:
+  adversarial: 0.0  # it harms a frozen table

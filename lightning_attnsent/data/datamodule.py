@@ -57,6 +57,10 @@ class SentimentData(LightningDataModule):
             self.tokenizer = Tokenizer(file.metadata()["tokenizer"], self.max_tokens)
             self.tokens = Tokens.of(*map(file.get_tensor, ["ids", "lengths", "counts"]))
 
+    @property
+    def training_tokens(self) -> int:
+        return int(self.tokens.lengths[self.splits.train].sum())
+
     def train_dataloader(self) -> DataLoader[Batch]:
         return self.loader(self.splits.train, self.seed)
 

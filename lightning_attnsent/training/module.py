@@ -1,5 +1,6 @@
 """The LightningModule: how a network is trained and validated."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -25,17 +26,24 @@ from lightning_attnsent.training.crossfit import HeldOutEvidence
 from lightning_attnsent.training.losses import cross_entropy
 
 _MAX_COUNTS = 2**24  # of n-gram evidence: 64 MB
+_ADVERSARIAL_RAMP = 100  # steps; at full strength from the start, the noise stalls learning
 
 
 @dataclass(frozen=True)
 class Regularization:
-    """`adversarial` is the norm, for each text, of the worst-case noise on its token vectors
-    (Miyato, Dai and Goodfellow, 2017)."""
+    """`adversarial` is the norm of worst-case noise on a text (Miyato, Dai and Goodfellow, 2017),
+    as a multiple of a typical token vector's. It doubles the work of a step, so it can be limited
+    to training sets of up to `adversarial_max_tokens`, which gain the most and cost the least."""
 
     dropout: Share = 0.0  # on the context
     word_dropout: Share = 0.0  # words replaced by the unknown token
     channel_dropout: Share = 0.0  # channels of the token vectors
     adversarial: Annotated[float, Ge(0)] = 0.0
+    adversarial_max_tokens: int | None = None
+
+    def adversarial_for(self, tokens: int) -> float:
+        limit = self.adversarial_max_tokens
+        return self.adversarial if limit is None or tokens <= limit else 0.0
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,7 @@ def describe_model(
 ) -> ModelCard:
     """The card of a model for `data`. Each layer is given as its `_target_` and arguments."""
     labels, tokenizer = data.splits.labels, data.tokenizer
-    ngrams = ngram_evidence * int(data.tokens.lengths[data.splits.train].sum())
+    ngrams = ngram_evidence * data.training_tokens
     buckets = min(2 * ngrams, _MAX_COUNTS // len(labels))
     evidence = {"order": ngram_evidence, "buckets": buckets} if ngram_evidence else None
     return ModelCard(
@@ -87,6 +95,7 @@ class SentimentModule(LightningModule):
         self.card, self.network = card, card.build()
         self.optimizer, self.schedule, self.regularization = optimizer, schedule, regularization
         self.loss, self.calibrate, self.unknown = loss, calibrate, data.tokenizer.unknown
+        self.adversarial = regularization.adversarial_for(data.training_tokens)
         # Every class weighs the same in the loss, so that a rare one is learned too.
         sizes = torch.from_numpy(np.bincount(data.splits.targets[data.splits.train])).float()
         self.class_weights: Tensor
@@ -107,11 +116,9 @@ class SentimentModule(LightningModule):
             embedded = Embedded(
                 vectors * F.dropout(torch.ones_like(vectors[:, :1]), settings.channel_dropout)
             )
-        if settings.adversarial:
+        if self.adversarial:
             vectors = embedded.dense()
-            embedded = Embedded(
-                vectors + settings.adversarial * self._worst_direction(vectors, batch)
-            )
+            embedded = Embedded(vectors + self._worst_noise(vectors.detach(), batch))
         loss, logits = self._objective(embedded, batch)
         return {"loss": loss, "logits": logits.detach()}
 
@@ -122,8 +129,8 @@ class SentimentModule(LightningModule):
         losses = self.loss(logits.float(), batch.targets) * self.class_weights[batch.targets]
         return losses.mean(), logits
 
-    def _worst_direction(self, vectors: Tensor, batch: Batch) -> Tensor:
-        """The loss's gradient for each text, at unit norm. No weight's gradient is computed."""
+    def _worst_noise(self, vectors: Tensor, batch: Batch) -> Tensor:
+        """A step along the loss's gradient for each text. No weight's gradient is computed."""
         trained = [p for p in self.parameters() if p.requires_grad]
         for parameter in trained:
             parameter.requires_grad_(False)
@@ -131,7 +138,9 @@ class SentimentModule(LightningModule):
         (gradient,) = torch.autograd.grad(self._objective(Embedded(probe), batch)[0], probe)
         for parameter in trained:
             parameter.requires_grad_(True)
-        return F.normalize(gradient, dim=(1, 2))  # type: ignore[arg-type]
+        typical = vectors.norm() / math.sqrt(vectors[..., 0].numel())
+        size = self.adversarial * min(1.0, self.global_step / _ADVERSARIAL_RAMP) * typical
+        return gradient * (size / gradient.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12))
 
     def validation_step(self, batch: Batch) -> None:
         logits = self.network(batch.tokens, batch.lengths).logits

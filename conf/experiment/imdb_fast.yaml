@@ -1,0 +1,11 @@
+# @package _global_
+defaults:
+  - override /data: imdb
+  - override /embedding: minilm
+  - override /model: bigru_bahdanau
+
+data: {batch_size: 32}
+embedding: {size: 61, frozen: false}  # 64 with the three channels of evidence
+encoder: {hidden_size: 32}
+optimizer: {lr: 0.005}
+trainer: {max_epochs: 1}

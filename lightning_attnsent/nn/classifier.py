@@ -54,6 +54,13 @@ class Classifier(nn.Module):
         logits = self._per_class(self.head(F.dropout(context, dropout, self.training)))
         return Classified(logits, weights, states)
 
+    def warm_up(self) -> None:
+        """Load the kernels now, and not in the first training step."""
+        size = self.embedding.output_size + (self.evidence.output_size if self.evidence else 0)
+        vectors = torch.zeros(4, 2, size, requires_grad=True)
+        logits = self.classify(Embedded(vectors), torch.full((4,), 2)).logits
+        torch.autograd.grad(logits.sum(), vectors)
+
     def probabilities(self, logits: Tensor) -> Tensor:
         """Calibrated probabilities (batch, classes)."""
         return (logits.float() / self.temperature).softmax(dim=-1)

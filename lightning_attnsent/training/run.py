@@ -68,6 +68,9 @@ def build_module(settings: Settings, data: SentimentData) -> SentimentModule:
     )
     terminal.say(*embedding.start(module.network.embedding, data))
     set_fast(module.network, settings.fast_kernels)
+    if choose_accelerator(dict(settings.trainer)["accelerator"]) == "cpu":
+        with terminal.working("Loading the kernels (the first run compiles them)"):
+            module.network.warm_up()
     if settings.trainer.enable_progress_bar:
         terminal.show_network(module.network)
     return module

@@ -26,7 +26,7 @@ from lightning_attnsent.nn.kernels.runtime import (
 )
 
 _CELLS = {"RNN_TANH": cells.RNN, "GRU": cells.GRU, "LSTM": cells.LSTM}
-_BACKLOG = 128  # steps gathered for one product into the weights' gradient; they fit the L2 cache
+_BACKLOG = 64  # steps gathered for one product into the weights' gradient
 # Numba compiles each array expression into a loop nest of its own, which takes seconds. Hence the
 # plain loops below, and the work space that is allocated by the caller.
 
@@ -71,7 +71,7 @@ def _backward_rows(
             step_back(cell, kept[row, at], old, gradient, dc[r], dx[index[row, at]], du[filled + r])
         add_product(dh, du[filled:, : dx.shape[1]], weights, live)
         filled += live
-        if filled >= _BACKLOG or t == 0:
+        if filled + len(rows) > len(du) or t == 0:
             add_product(d_weights, old_h[:filled].T, du_panels, len(d_weights))
             filled = 0
 

@@ -101,6 +101,7 @@ def main(
     name, *overrides = (small or "imdb").split()
     overrides += data_overrides(name, data)
     results: dict[str, list[Point]] = {}
+    (runs := ROOT / "multirun/accuracy").mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         raw = "" if small else unpack(data, work)
@@ -110,7 +111,7 @@ def main(
             found = list(
                 linear([n for n in LINEAR if name != "imdb" or "char" not in n], files, peer)
             )
-            found += [(r, ours(work, r, "data=imdb", raw, f"seed={seed}")) for r in OURS if raw]
+            found += [(r, ours(runs, r, "data=imdb", raw, f"seed={seed}")) for r in OURS if raw]
             print(found, file=sys.stderr)
             for model, point in found:
                 results.setdefault(model, []).append(point)

@@ -195,6 +195,14 @@ def dashboard(
     print(create_dashboard(entity, project))
 
 
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def sync(directory: Path, context: typer.Context) -> None:
+    """Upload the offline W&B runs below a folder, even a moved one. Takes `wandb sync` options."""
+    from lightning_attnsent.sweeps.sync import upload
+
+    raise typer.Exit(upload(directory, *context.args))
+
+
 def main() -> None:
     try:
         if sys.argv[1:2] == ["train"]:  # Hydra reads the rest of the command line itself

@@ -71,5 +71,6 @@ def by_budget(lengths: Ints, tokens: int) -> Iterator[Ints]:
     order, start = np.argsort(-lengths, kind="stable"), 0
     while start < len(order):
         size = max(1, tokens // int(lengths[order[start]]))
+        size -= size % 12 if size > 12 else 0  # whole tiles of six rows on two threads
         yield order[start : start + size]
         start += size

@@ -44,8 +44,13 @@ class Source:
         raise NotImplementedError
 
 
+@dataclass
 class Sample(Source):
+    path: Path | None = None
+
     def load(self) -> Corpus:
+        if self.path:
+            raise UserError("data.path needs a data set. For a file of your own, add data=file.")
         caveat = (
             "The bundled sample is model-written and model-labelled, so its scores say nothing "
             "about real reviews. For real data: python train.py data=yelp (or data=imdb)"

@@ -33,7 +33,11 @@ class Predictor:
         card, network = load_model(run, allow)
         set_fast(network, fast)
         tokenizer = Tokenizer(card.tokenizer, card.max_tokens)
-        return cls(network.requires_grad_(False).to(device), tokenizer, card.labels)
+        try:
+            network.to(device)
+        except (RuntimeError, AssertionError) as error:
+            raise UserError(f"The device {device} is not available. Use cpu.") from error
+        return cls(network.requires_grad_(False), tokenizer, card.labels)
 
     def probabilities(self, texts: str | Iterable[str]) -> npt.NDArray[np.float32]:
         """Calibrated probabilities (texts, classes), with the classes in the order of `labels`."""
@@ -52,6 +56,8 @@ class Predictor:
         self, texts: Iterable[str], method: Method | str = Method.CONTRIBUTIONS
     ) -> list[Explanation]:
         texts, method = _listed(texts), Method(method)
+        if method is Method.ATTENTION and not self.network.attends:
+            raise UserError("This model has no attention. Use the method contributions.")
         segmented = [self.tokenizer.segment(text) for text in texts]
         tokens = self.tokenizer.encode(texts)
         probabilities = probabilities_of(self.network, tokens)
@@ -78,11 +84,8 @@ class Predictor:
         self, tokens: Tokens, probabilities: npt.NDArray[np.float32]
     ) -> list[Prediction]:
         known = np.logical_or.reduceat(tokens.ids != self.tokenizer.unknown, tokens.starts)
-        flags = np.select(
-            [tokens.counts == 0, ~known, tokens.counts > tokens.lengths],
-            ["empty", "unknown words", "truncated"],
-            "",
-        )
+        flags = np.where(tokens.counts > tokens.lengths, "truncated", "")
+        flags = np.where(tokens.counts == 0, "empty", np.where(known, flags, "unknown words"))
         return [
             Prediction(self.labels[best], row[best], dict(zip(self.labels, row, strict=True)), flag)
             for row, best, flag in zip(

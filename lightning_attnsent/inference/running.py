@@ -13,7 +13,7 @@ from lightning_attnsent.data.tokens import Ints, Tokens
 from lightning_attnsent.nn import Classifier
 
 # On the CPU a batch's states should stay in the cache; a GPU needs many texts to be busy.
-_CPU_TOKENS, _GPU_TOKENS = 16_384, 131_072
+_CPU_TOKENS, _GPU_TOKENS = 32_768, 131_072
 
 
 class Inputs(NamedTuple):
@@ -37,7 +37,7 @@ def logits_of(network: Classifier, texts: Tokens) -> Tensor:
     """(texts, classes), before calibration."""
     logits = network.temperature.new_empty(len(texts.lengths), network.classes)
     for rows, tokens, lengths in batches(network, texts):
-        logits[rows] = network(tokens, lengths).logits.float()
+        logits[torch.from_numpy(rows)] = network(tokens, lengths).logits.float()
     return logits
 
 

@@ -6,6 +6,8 @@ from torch import Tensor, nn
 from lightning_attnsent.nn.kernels import Accelerated
 from lightning_attnsent.nn.types import Embedded, Size
 
+_FEW_TOKENS = 256  # rarely repeat
+
 
 class Embedding(nn.Module):
     """Takes `vocab_size` and sets `output_size`."""
@@ -33,7 +35,8 @@ class TableEmbedding(Embedding, Accelerated):
         self.table.weight[tokens] = vectors * self.scale
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Embedded:
-        if not self.use_kernel(self.table.weight):
+        if tokens.numel() < _FEW_TOKENS or not self.use_kernel(self.table.weight):
             return Embedded(self.table(tokens))
-        distinct, index = tokens.unique(return_inverse=True)
-        return Embedded(self.table(distinct), index)
+        present = torch.zeros(len(self.table.weight), dtype=torch.bool)  # unique() would sort
+        present[tokens] = True
+        return Embedded(self.table(present.nonzero()[:, 0]), (present.cumsum(0) - 1)[tokens])

@@ -1,7 +1,5 @@
 """Upload the offline W&B runs below a folder, even one that was copied or moved.
 
-    python -m lightning_attnsent.sweeps.sync DIR [options of `wandb sync`]
-
 W&B's log names the files of tables and artifacts by absolute path, so those are corrected first.
 """
 
@@ -14,6 +12,7 @@ from pathlib import Path
 
 from wandb.proto.wandb_internal_pb2 import Record  # type: ignore[attr-defined]
 
+from lightning_attnsent.errors import UserError
 from lightning_attnsent.storage import atomic
 
 STAGING = "/wandb/artifacts/staging/"  # in a run's folder
@@ -72,14 +71,10 @@ def _padding(position: int) -> int:
     return left if left < _CHUNK.size else 0
 
 
-def main(directory: str = ".", *options: str) -> int | str:
-    logs = sorted(Path(directory).glob("**/wandb/offline-run-*/*.wandb"))
+def upload(directory: Path, *options: str) -> int:
+    logs = sorted(directory.glob("**/wandb/offline-run-*/*.wandb"))
     if not logs:
-        return f"Error: No offline W&B run below {directory}. Name a run's or a sweep's folder."
+        raise UserError(f"No offline W&B run below {directory}. Name a run's or a sweep's folder.")
     for log in logs:
         relink(log)
     return subprocess.call([sys.executable, "-m", "wandb", "sync", *options, *map(str, logs)])
-
-
-if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))

@@ -73,7 +73,7 @@ def test_a_moved_offline_run_keeps_its_tables_and_artifact(train, tmp_path):
     (log,) = moved.glob("wandb/offline-run-*/*.wandb")
     count = len(list(sync.read_log(log)))
 
-    assert sync.main(str(tmp_path), "--dry-run") == 0
+    assert sync.upload(tmp_path, "--dry-run") == 0
     assert all(file.is_file() and file.is_relative_to(moved) for file in files(moved))
     reader = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", log.parent]
     assert len(subprocess.check_output(reader).splitlines()) == count  # W&B reads every record

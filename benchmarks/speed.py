@@ -29,7 +29,11 @@ SHAPES = {
     "BiGRU 2x64": ("imdb", f"encoder=bigru {SUBSET}", "GRU 64 1 2 1"),
     "GRU 128, two layers": ("imdb", f"encoder.num_layers=2 {SUBSET}", "GRU 128 2 1 1"),
     "GRU 256": ("imdb", f"encoder.hidden_size=256 {SUBSET}", "GRU 256 1 1 1"),
-    "GRU 128, Yelp sentences": ("yelp", "stopping.patience=null regularization.adversarial=0", "GRU 128 1 1 40"),
+    "GRU 128, Yelp sentences": (
+        "yelp",
+        "stopping.patience=null regularization.adversarial=0",
+        "GRU 128 1 1 40",
+    ),
 }
 
 

@@ -39,7 +39,6 @@ loss:
   _target_: lightning_attnsent.training.losses.cross_entropy
 
 schedule:
-  warmup_steps: 0
   decay: 0.0  # the last share of all steps, over which the learning rate falls to zero
 
 regularization:
@@ -58,7 +57,7 @@ stopping:  # after this many epochs and steps without a lower validation loss
 calibrate: true  # fit a temperature on the validation rows
 fast_kernels: true  # false uses stock PyTorch on the CPU
 
-trainer:  # any argument of Lightning's Trainer, as in +trainer.max_time=00:01:00:00
+trainer:  # and most other arguments of Lightning's Trainer, as in +trainer.max_time=00:01:00:00
   accelerator: auto
   devices: 1
   num_nodes: 1

@@ -48,7 +48,7 @@ def _load(
 @app.command()
 def train() -> None:
     """Train a model, or sweep with -m. Takes Hydra overrides, such as model=gru_luong data=yelp."""
-    from lightning_attnsent.training.app import main
+    from lightning_attnsent.app import main
 
     main()
 
@@ -94,8 +94,7 @@ def predict(
         return
     # For a few texts, loading the kernels would take longer than they save.
     for prediction in _load(run, allow, device, fast=False).predict(texts):
-        unsure = "unsure" if prediction.confidence < (unsure_below or 0) else ""
-        flag = "; ".join(filter(None, [prediction.flag, unsure]))
+        flag = "; ".join(prediction.flags(unsure_below))
         line = f"{prediction.label}\t{prediction.confidence:.4f}\t{flag}".rstrip()
         print(
             json.dumps(asdict(prediction) | {"flag": flag}, ensure_ascii=False) if as_json else line

@@ -12,6 +12,8 @@ import platformdirs
 import xxhash
 from filelock import FileLock
 
+BEST_CHECKPOINT = "checkpoints/best.ckpt"  # in a run's folder
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:

@@ -40,7 +40,7 @@ def train(tmp_path_factory):
         from hydra import compose, initialize_config_module
         from omegaconf import open_dict
 
-        from lightning_attnsent.training import app
+        from lightning_attnsent import app
         from lightning_attnsent.training.process import prepare_process
 
         prepare_process()

@@ -1,3 +1,2 @@
 _target_: lightning_attnsent.data.vocabulary.Words
 max_size: 30000
-min_count: 1

@@ -11,8 +11,6 @@ from lightning_attnsent.data.tables import open_table
 from lightning_attnsent.data.textfiles import MAX_TEXT_CHARACTERS
 from lightning_attnsent.errors import UserError
 
-__all__ = ["MAX_CLASSES", "MAX_TEXT_CHARACTERS", "Labelled", "label_key", "read_labelled"]
-
 MAX_CLASSES = 1000
 FEW_CLASSES = 20  # more than this, with under two rows each, are ids
 MISSING = {"", "na", "n/a", "nan", "null", "#n/a", "#value!", "#ref!", "#div/0!", "#name?"}

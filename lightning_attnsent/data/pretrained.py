@@ -56,7 +56,16 @@ class HubTokenizer(TokenizerRecipe):
 
     def fit(self, texts: Iterable[str]) -> tokenizers.Tokenizer:
         path = hub_file(self.name, self.revision, "tokenizer.json")
-        return cut_at_spaces(tokenizers.Tokenizer.from_file(str(path)))
+        backend, words = (
+            cut_at_spaces(tokenizers.Tokenizer.from_file(str(path))),
+            ["a", "good", "film"],
+        )
+        if backend.encode(" ".join(words)).ids != backend.encode(words, is_pretokenized=True).ids:
+            raise UserError(
+                f"The tokens of {self.name} depend on the spaces between words, which is not "
+                "supported. Set embedding.name to a BERT, MPNet, RoBERTa or T5 model."
+            )
+        return backend
 
 
 class Vectors(NamedTuple):

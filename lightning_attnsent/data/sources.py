@@ -53,7 +53,7 @@ class Sample(Source):
             raise UserError("data.path needs a data set. For a file of your own, add data=file.")
         caveat = (
             "The bundled sample is model-written and model-labelled, so its scores say nothing "
-            "about real reviews. For real data: python train.py data=yelp (or data=imdb)"
+            "about real reviews. For real data: attnsent train data=yelp (or data=imdb)"
         )
         path = Path(str(files("lightning_attnsent.sample") / "sample.csv"))
         return Corpus(read_labelled(path), caveats=[caveat])

@@ -9,7 +9,7 @@ import numpy.typing as npt
 import xxhash
 from annotated_types import Ge, Gt, Lt
 
-from lightning_attnsent.data.labelled import label_key
+from lightning_attnsent.data.columns import label_key
 from lightning_attnsent.data.sources import Corpus
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.storage import digest
@@ -104,7 +104,8 @@ def encode_labels(found: list[str], labels: list[str]) -> Rows:
     if strange := [label for label in distinct if label_key(label) not in known]:
         raise UserError(
             f"Some rows have labels that the model was not trained on: {strange[:8]}. "
-            f"The classes are {labels}. Correct or map these labels, or drop their rows."
+            f"The classes are {labels}. Map or drop them with data.label_map (training) or "
+            "--label-map."
         )
     position = {label: known[label_key(label)] for label in distinct}
     return np.array([position[label] for label in found], dtype=np.int64)

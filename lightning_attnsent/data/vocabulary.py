@@ -38,10 +38,9 @@ class TokenizerRecipe:
 @dataclass
 class Words(TokenizerRecipe):
     """Lower-cased words and signs. Keeps n't, emoticons and emoji; scripts without spaces go by
-    character. The vocabulary holds the `max_size` commonest words seen `min_count` times."""
+    character. The vocabulary holds the `max_size` commonest words."""
 
     max_size: Annotated[int, Gt(1)] = 30_000
-    min_count: Annotated[int, Gt(0)] = 1
 
     def rules(self) -> tuple[normalizers.Normalizer, pre_tokenizers.PreTokenizer]:
         steps = [
@@ -68,7 +67,7 @@ class Words(TokenizerRecipe):
             for block in blocks(alike, 256):
                 for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(" ".join(block))):
                     counts[word] += count
-        common = [w for w, n in counts.most_common(self.max_size - 1) if n >= self.min_count]
+        common = [word for word, _ in counts.most_common(self.max_size - 1)]
         tokenizer.model = models.WordLevel(
             {w: i for i, w in enumerate([UNKNOWN, *common])}, UNKNOWN
         )

@@ -10,6 +10,7 @@ import torch
 
 from lightning_attnsent import nn
 from lightning_attnsent.errors import UserError, import_extra
+from lightning_attnsent.storage import BEST_CHECKPOINT
 
 FORMAT = 1
 KEY = "attnsent"
@@ -63,7 +64,7 @@ def load_model(run: str | Path, allow: Collection[str] = ()) -> tuple[ModelCard,
     """Read a checkpoint, or a run folder's best one. Of foreign classes, only `allow` are built."""
     path = Path(run).expanduser()
     if path.is_dir():
-        path /= "checkpoints/best.ckpt"
+        path /= BEST_CHECKPOINT
     if not path.is_file():
         raise UserError(f"There is no checkpoint at {path}. Name a run's folder or a .ckpt file.")
     damaged = f"{path} is damaged or is not a lightning-attnsent checkpoint. Copy it again."

@@ -13,6 +13,7 @@ from lightning_attnsent.errors import import_extra
 from lightning_attnsent.inference.results import Method
 from lightning_attnsent.inference.running import batches, logits_of
 from lightning_attnsent.nn import Classifier, Embedded
+from lightning_attnsent.nn.encoders import RecurrentEncoder
 
 Weights = npt.NDArray[np.floating]
 _INTEGRATION_STEPS = 32
@@ -73,7 +74,8 @@ def word_weights(
     network: Classifier, method: Method, texts: list[Segmented], targets: Ints, unknown: int
 ) -> list[Weights]:
     """For each text, a weight for each word: the sum over the word's pieces."""
-    if method is Method.LEAVE_ONE_OUT:
+    undivided = not (network.attends or isinstance(network.encoder, RecurrentEncoder))
+    if method is Method.LEAVE_ONE_OUT or (method is Method.CONTRIBUTIONS and undivided):
         return [
             _leave_one_out(network, *pair, unknown)
             for pair in zip(texts, targets.tolist(), strict=True)

@@ -55,6 +55,8 @@ class Predictor:
     def explain_all(
         self, texts: Iterable[str], method: Method | str = Method.CONTRIBUTIONS
     ) -> list[Explanation]:
+        if method not in list(Method):
+            raise UserError(f"There is no method {method}. Choose from {', '.join(Method)}.")
         texts, method = _listed(texts), Method(method)
         if method is Method.ATTENTION and not self.network.attends:
             raise UserError("This model has no attention. Use the method contributions.")

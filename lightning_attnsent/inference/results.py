@@ -23,6 +23,10 @@ class Prediction:
     probabilities: dict[str, float]
     flag: str = ""
 
+    def flags(self, unsure_below: float | None = None) -> list[str]:
+        unsure = "unsure" if self.confidence < (unsure_below or 0) else ""
+        return [flag for flag in (self.flag, unsure) if flag]
+
 
 class Word(NamedTuple):
     """`text[start:end]` of the original text, and its weight."""

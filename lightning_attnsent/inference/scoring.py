@@ -45,8 +45,7 @@ def score_file(
     )
 
     def results(prediction: Prediction) -> Row:
-        unsure = unsure_below is not None and prediction.confidence < unsure_below
-        flags = [flag for flag in (prediction.flag, "unsure" if unsure else "") if flag]
+        flags = prediction.flags(unsure_below)
         for flag in flags:
             counts[flag] += 1
         numbers = [prediction.confidence, *(prediction.probabilities[label] for label in labels)]

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean, stdev
 
+from lightning_attnsent.storage import BEST_CHECKPOINT
 from lightning_attnsent.sweeps import significance
 from lightning_attnsent.sweeps.runs import LeftOut, Run, name_groups, read_groups
 
@@ -113,7 +114,7 @@ def _entry(name: str, runs: list[Run], test: tuple[float, float] | None, first: 
         train_seconds=_mean(runs, "train/seconds"),
         comprehensiveness=_mean(runs, "faithfulness/comprehensiveness"),
         comprehensiveness_random=_mean(runs, "faithfulness/comprehensiveness_random"),
-        best_checkpoint=min(runs, key=lambda run: _rank([run])).folder / "checkpoints/best.ckpt",
+        best_checkpoint=min(runs, key=lambda run: _rank([run])).folder / BEST_CHECKPOINT,
         runs=[run.folder for run in runs],
     )
 

@@ -12,6 +12,7 @@ from pytorch_lightning.plugins import TorchCheckpointIO
 
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.storage import atomic
+from lightning_attnsent.training.folder import RunFolder
 from lightning_attnsent.training.history import History
 
 
@@ -54,7 +55,7 @@ class KeepBest(Checkpoint):
     is the history, so a run resumed after its early stop stays stopped.
     """
 
-    def __init__(self, folder: Path, history: History, stopping: Stopping) -> None:
+    def __init__(self, folder: RunFolder, history: History, stopping: Stopping) -> None:
         self.folder, self.history, self.stopping = folder, history, stopping
 
     def on_load_checkpoint(
@@ -70,12 +71,12 @@ class KeepBest(Checkpoint):
         if self.history.rows:
             self._consider_stopping(trainer)
         else:
-            trainer.save_checkpoint(self.folder / "last.ckpt", weights_only=False)
+            trainer.save_checkpoint(self.folder.last, weights_only=False)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if best_row(self.history.rows) is self.history.rows[-1]:
-            trainer.save_checkpoint(self.folder / "best.ckpt", weights_only=True)
-        trainer.save_checkpoint(self.folder / "last.ckpt", weights_only=False)
+            trainer.save_checkpoint(self.folder.best, weights_only=True)
+        trainer.save_checkpoint(self.folder.last, weights_only=False)
         self._consider_stopping(trainer)
 
     def _consider_stopping(self, trainer: Trainer) -> None:

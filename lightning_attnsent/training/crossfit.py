@@ -6,9 +6,11 @@ from torch import Tensor, nn
 
 from lightning_attnsent.data.batching import Batch
 from lightning_attnsent.data.datamodule import SentimentData
+from lightning_attnsent.errors import UserError
 from lightning_attnsent.nn import NgramEvidence, real_tokens
 
 _FOLDS = 10
+_MAX_VALUES = 2 * 10**9
 
 
 class HeldOutEvidence(nn.Module):
@@ -24,6 +26,11 @@ class HeldOutEvidence(nn.Module):
 
     def __init__(self, evidence: NgramEvidence, data: SentimentData) -> None:
         super().__init__()
+        if len(data.tokens.ids) * evidence.output_size > _MAX_VALUES:
+            raise UserError(
+                "N-gram evidence for this many tokens and classes would need over 4 GB. "
+                "Set ngram_evidence=0."
+            )
         values = torch.zeros(len(data.tokens.ids), evidence.output_size, dtype=torch.float16)
         self.register_buffer("values", values, persistent=False)
         self.register_buffer("starts", torch.from_numpy(data.tokens.starts), persistent=False)

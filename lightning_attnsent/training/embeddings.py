@@ -12,7 +12,7 @@ from lightning_attnsent.data import pretrained
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.data.downloads import download
 from lightning_attnsent.data.tokens import Tokenizer
-from lightning_attnsent.errors import UserError
+from lightning_attnsent.errors import UserError, import_extra
 from lightning_attnsent.inference.checkpoint import Spec
 from lightning_attnsent.nn.types import Size
 from lightning_attnsent.storage import Shelf, cache_dir, digest
@@ -103,6 +103,7 @@ class Contextual(EmbeddingRecipe):
     revision: str | None = None
 
     def spec(self, tokenizer: Tokenizer) -> Spec:
+        import_extra("transformers", "contextual")  # before the weights are downloaded
         if (
             tokenizer.definition
             != pretrained.HubTokenizer(self.name, self.revision).fit([]).to_str()

@@ -52,7 +52,7 @@ def evaluate(
 ) -> RunReport:
     splits, test = data.splits, data.splits.test
     # From the file, as spawned ranks keep their callbacks to themselves.
-    last = torch.load(folder.checkpoints / "last.ckpt", "cpu", weights_only=True, mmap=True)
+    last = torch.load(folder.last, "cpu", weights_only=True, mmap=True)
     history = last["callbacks"]["History"]["rows"]
     best = best_row(history)
     outcome = Outcome(probabilities_of(predictor.network, data.tokens[test]), splits.targets[test])

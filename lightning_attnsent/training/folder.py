@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.storage import write_text
+from lightning_attnsent.storage import BEST_CHECKPOINT, write_text
 
 
 class Pruned(Exception):
@@ -54,8 +54,12 @@ class RunFolder:
     path: Path
 
     @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints"
+    def best(self) -> Path:
+        return self.path / BEST_CHECKPOINT
+
+    @property
+    def last(self) -> Path:
+        return self.best.with_name("last.ckpt")
 
     @property
     def config(self) -> Path:

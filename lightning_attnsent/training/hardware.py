@@ -26,8 +26,10 @@ def choose_accelerator(accelerator: str) -> str:
     """`auto` is CUDA or else the CPU. MPS is opt-in, as recurrent layers are reported slow."""
     if accelerator == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
-    if accelerator == "cuda" and not torch.cuda.is_available():
-        raise UserError("No CUDA GPU was found. Use trainer=cpu (or trainer=ddp_cpu).")
+    if accelerator in ("cuda", "gpu"):
+        if not torch.cuda.is_available():
+            raise UserError("No CUDA GPU was found. Use trainer=cpu (or trainer=ddp_cpu).")
+        return "cuda"
     if accelerator == "mps" and not torch.backends.mps.is_available():
         raise UserError("No Apple GPU (MPS) was found. Use trainer=cpu.")
     return accelerator

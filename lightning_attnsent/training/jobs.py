@@ -30,6 +30,8 @@ _INCIDENTAL = (
     "data.source.",
     "data.path",
     "data.test_path",
+    "trainer.accelerator",
+    "fast_kernels",
 )
 _CHANGEABLE_ON_RESUME = ("trainer.", "logger.", "report.", "fast_kernels", *PATHS)
 

@@ -26,6 +26,7 @@ from lightning_attnsent.training.crossfit import HeldOutEvidence
 from lightning_attnsent.training.losses import cross_entropy
 
 _MAX_COUNTS = 2**24  # of n-gram evidence: 64 MB
+_MAX_WEIGHT = 50  # of a rare class against the commonest, which bounds the harm of a mistyped label
 _ADVERSARIAL_RAMP = 100  # steps; at full strength from the start, the noise stalls learning
 
 
@@ -48,15 +49,13 @@ class Regularization:
 
 @dataclass(frozen=True)
 class Schedule:
-    """The learning rate's factor. It rises for `warmup_steps`, and falls to zero over the last
-    `decay` share of all steps. Without decay it does not depend on the number of epochs."""
+    """The learning rate falls to zero over the last `decay` share of all steps. Without decay it
+    does not depend on the number of epochs, so a run can be extended."""
 
-    warmup_steps: Annotated[int, Ge(0)] = 0
     decay: Annotated[float, Ge(0)] = 0.0
 
     def factor(self, step: int, total: int) -> float:
-        falling = max(0, total - step) / (self.decay * total) if self.decay else 1.0
-        return min(1.0, (step + 1) / (self.warmup_steps + 1), falling)
+        return min(1.0, max(0, total - step) / (self.decay * total)) if self.decay else 1.0
 
 
 def describe_model(
@@ -99,6 +98,7 @@ class SentimentModule(LightningModule):
         # Every class weighs the same in the loss, so that a rare one is learned too.
         sizes = torch.from_numpy(np.bincount(data.splits.targets[data.splits.train])).float()
         self.class_weights: Tensor
+        sizes = sizes.clamp(min=sizes.max() / _MAX_WEIGHT)
         self.register_buffer("class_weights", sizes.mean() / sizes, persistent=False)
         evidence = self.network.evidence
         self.held_out = HeldOutEvidence(evidence, data) if evidence else None
@@ -135,7 +135,10 @@ class SentimentModule(LightningModule):
         for parameter in trained:
             parameter.requires_grad_(False)
         probe = vectors.detach().requires_grad_()
-        (gradient,) = torch.autograd.grad(self._objective(Embedded(probe), batch)[0], probe)
+        loss, _ = self._objective(Embedded(probe), batch)
+        (gradient,) = torch.autograd.grad(
+            len(probe) * loss, probe
+        )  # the mean underflows in float16
         for parameter in trained:
             parameter.requires_grad_(True)
         typical = vectors.norm() / math.sqrt(vectors[..., 0].numel())

@@ -68,7 +68,7 @@ def build_module(settings: Settings, data: SentimentData) -> SentimentModule:
     )
     terminal.say(*embedding.start(module.network.embedding, data))
     set_fast(module.network, settings.fast_kernels)
-    if choose_accelerator(dict(settings.trainer)["accelerator"]) == "cpu":
+    if choose_accelerator(settings.trainer.accelerator) == "cpu":
         with terminal.working("Loading the kernels (the first run compiles them)"):
             module.network.warm_up()
     if settings.trainer.enable_progress_bar:
@@ -89,7 +89,7 @@ def fit(
     callbacks += [
         history,
         *tracker.callbacks(data),
-        KeepBest(folder.checkpoints, history, settings.stopping),
+        KeepBest(folder, history, settings.stopping),
     ]
     callbacks += [
         prepared(f"callbacks.{name}", node)() for name, node in settings.callbacks.items()
@@ -102,7 +102,7 @@ def fit(
     trainer = build_trainer(
         **options, callbacks=callbacks, logger=tracker.logger or False, default_root_dir=folder.path
     )
-    last = folder.checkpoints / "last.ckpt"
+    last = folder.last
     trainer.fit(
         module, datamodule=data, ckpt_path=last if last.exists() else None, weights_only=True
     )
@@ -111,7 +111,7 @@ def fit(
 
 def run(settings: Settings, folder: RunFolder, record: Record, config: str) -> dict[str, float]:
     """Train, test the best checkpoint, and fill the folder. `config` is the settings as YAML."""
-    accelerator = choose_accelerator(dict(settings.trainer)["accelerator"])
+    accelerator = choose_accelerator(settings.trainer.accelerator)
     data = load_data(settings)
     module = build_module(settings, data)
     if not first_rank():  # started by torchrun or srun: the first rank owns the folder
@@ -122,7 +122,7 @@ def run(settings: Settings, folder: RunFolder, record: Record, config: str) -> d
     record.data, record.test_rows = data.splits.digest(), data.splits.digest(data.splits.test)
     with folder.running(record, config), open_tracker(settings, folder, record) as tracker:
         fit(settings, data, module, folder, tracker)
-        best = torch.load(folder.checkpoints / "best.ckpt", "cpu", weights_only=True)
+        best = torch.load(folder.best, "cpu", weights_only=True)
         module.load_state_dict(best["state_dict"])
         predictor = Predictor(module.network.to(accelerator), data.tokenizer, data.splits.labels)
         report = evaluate(predictor, data, settings.report, folder, record.name, config)

@@ -7,14 +7,19 @@ from functools import partial
 from typing import Annotated, Any, Literal
 
 import pydantic
-from annotated_types import Ge, Gt, Le, Lt
+from annotated_types import Ge, Le, Lt
+from pytorch_lightning import Trainer
 
 from lightning_attnsent.errors import UserError
+from lightning_attnsent.nn.types import Size
 from lightning_attnsent.training.checkpointing import Stopping
 from lightning_attnsent.training.module import Regularization, Schedule
 
 Node = dict[str, Any]
-Positive = Annotated[int, Gt(0)]
+_FIXED_BY_THE_RUN = {
+    *("callbacks", "default_root_dir", "enable_checkpointing", "enable_model_summary", "logger"),
+    *("gradient_clip_algorithm", "num_sanity_val_steps", "plugins", "use_distributed_sampler"),
+}
 
 
 class _Section(pydantic.BaseModel, extra="forbid"):
@@ -22,20 +27,22 @@ class _Section(pydantic.BaseModel, extra="forbid"):
 
 
 class Data(pydantic.BaseModel, extra="allow"):
-    """Other keys, such as `path`, reach the source by interpolation."""
+    """Other keys, such as `path`, must be the source's. They reach it by interpolation."""
 
     source: Node
     split: Node
-    batch_size: Positive
-    max_tokens: Positive
+    batch_size: Size
+    max_tokens: Size
 
 
 class TrainerOptions(pydantic.BaseModel, extra="allow"):
     """Other keys go to Lightning's Trainer as they are."""
 
-    max_epochs: Positive
+    accelerator: Literal["auto", "cpu", "cuda", "gpu", "mps"]
+    precision: Literal["16-mixed", "bf16-mixed", "32", "32-true", 32] | None
+    max_epochs: Size
     gradient_clip_val: Annotated[float, Ge(0)] | None
-    log_every_n_steps: Positive
+    log_every_n_steps: Size
     enable_progress_bar: bool
 
 
@@ -50,10 +57,11 @@ class Report(_Section):
     faithfulness_rows: Annotated[int, Ge(0)]
 
 
-class Settings(pydantic.BaseModel, extra="allow"):
+class Settings(_Section):
     """`conf/config.yaml` explains each setting, and holds its default."""
 
     seed: Annotated[int, Ge(0), Lt(2**32)]
+    resume: Any
     data: Data
     tokenizer: Node
     embedding: Node
@@ -76,9 +84,15 @@ class Settings(pydantic.BaseModel, extra="allow"):
 
 def parse(config: Node) -> Settings:
     try:
-        return Settings(**config)
+        settings = Settings(**config)
     except pydantic.ValidationError as error:
         raise _mistake(error) from error
+    for key in (settings.data.model_extra or {}).keys() - settings.data.source.keys():
+        raise UserError(f"data.{key} does nothing for this data set. Drop it, or use data=file.")
+    accepted = inspect.signature(Trainer).parameters.keys() - _FIXED_BY_THE_RUN
+    for key in (settings.trainer.model_extra or {}).keys() - accepted:
+        raise UserError(f"trainer.{key} cannot be set. Check its name, or drop it.")
+    return settings
 
 
 def _mistake(error: pydantic.ValidationError, *prefix: str) -> UserError:
@@ -90,7 +104,8 @@ def _mistake(error: pydantic.ValidationError, *prefix: str) -> UserError:
 def checked(key: str, node: Node) -> Node:
     """`node`, with each argument checked against, and converted to, its target's annotation."""
     arguments = dict(node)
-    target = arguments.pop("_target_")
+    if not (target := arguments.pop("_target_", None)):
+        raise UserError(f"{key} has no _target_. Name its class in the YAML file.")
     parameters = inspect.signature(_resolve(key, target)).parameters
     open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     for name, value in arguments.items():

@@ -10,6 +10,7 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
 
 from lightning_attnsent.data.datamodule import SentimentData
+from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.predictor import Predictor
 from lightning_attnsent.reporting.pages import RunReport
 from lightning_attnsent.training.evaluation import explained, readable
@@ -84,7 +85,13 @@ class WandbTracker(Tracker):
         )
         logger._wandb_init.pop("anonymous", None)  # W&B warns of Lightning's default for it
         super().__init__(logger)
-        self.run = logger.experiment
+        try:
+            self.run = logger.experiment
+        except wandb.Error as error:
+            raise UserError(
+                f"W&B did not start ({error}). Check your key and logger.entity, or set "
+                "WANDB_MODE=offline, or use logger=csv."
+            ) from error
         self.where = [f"W&B: {self.run.url}"] if mode == "online" else []
         if self.run.offline:
             logs = f"{shlex.quote(str(folder.path))}/wandb/offline-run-*"
@@ -96,7 +103,7 @@ class WandbTracker(Tracker):
     def finish(self, report: RunReport, folder: RunFolder) -> None:
         from lightning_attnsent.reporting.wandb_media import log_results
 
-        log_results(self.run, report, folder.checkpoints / "best.ckpt")
+        log_results(self.run, report, folder.best)
 
     def last_words(self) -> list[str]:
         return self.where

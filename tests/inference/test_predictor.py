@@ -19,10 +19,11 @@ def predictor(trained):
     return Predictor.load(trained)
 
 
-def test_a_checkpoint_of_format_1_gives_its_recorded_predictions():
-    expected = json.loads((FIXTURES / "format1.json").read_bytes())
+@pytest.mark.parametrize("name", ["format1", "format1-evidence"])
+def test_a_checkpoint_of_format_1_gives_its_recorded_predictions(name):
+    expected = json.loads((FIXTURES / f"{name}.json").read_bytes())
     for fast in (True, False):
-        found = Predictor.load(FIXTURES / "format1.ckpt", fast=fast).predict(expected)
+        found = Predictor.load(FIXTURES / f"{name}.ckpt", fast=fast).predict(expected)
         assert [p.probabilities for p in found] == [
             pytest.approx(p, abs=1e-5) for p in expected.values()
         ]

@@ -14,7 +14,7 @@ def probes_on_the_path(monkeypatch):
 @pytest.fixture
 def command(monkeypatch, tmp_path):
     """The command line, without the seconds that a new process takes. Returns the exit status."""
-    from lightning_attnsent.training.app import main
+    from lightning_attnsent.app import main
 
     def run(*arguments):
         monkeypatch.chdir(tmp_path)

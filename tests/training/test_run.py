@@ -125,6 +125,12 @@ def test_a_model_no_better_than_the_majority_says_so(train, capsys):
         "data.split.val_fraction=2",
         "embedding.size=-1",
         "seed=-1",
+        "+epochs=3",
+        "+regularization.dropuot=0.5",
+        "+data.test_path=test.csv",
+        "data.path=reviews.csv",
+        "+trainer.logger=false",
+        "trainer.precision=fp16",
     ],
 )
 def test_a_mistyped_setting_is_named(train, override):

@@ -46,8 +46,11 @@ def _reuse_freed_memory() -> None:
     """Stop glibc from unmapping large blocks, whose pages every step would then fault in again."""
     if platform.libc_ver()[0] == "glibc":
         m_trim_threshold, m_mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(m_mmap_threshold, 128 << 20)
-        ctypes.CDLL(None).mallopt(m_trim_threshold, 512 << 20)
+        mallopt = ctypes.CDLL(None).mallopt
+        if mallopt(m_mmap_threshold, 128 << 20) or mallopt(
+            m_mmap_threshold, 32 << 20
+        ):  # older limit
+            mallopt(m_trim_threshold, 512 << 20)
 
 
 _reuse_freed_memory()

@@ -14,7 +14,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from rich import get_console
 
-from lightning_attnsent.errors import UserError
+from lightning_attnsent.errors import UserError, import_extra
 from lightning_attnsent.sweeps.sweepers import register_sweepers
 from lightning_attnsent.training import jobs, process
 from lightning_attnsent.training.folder import Ending, Pruned, Record
@@ -25,6 +25,8 @@ def train(config: DictConfig, hydra_config: Any) -> dict[str, float]:
     for key in jobs.PATHS:  # so that the run can be resumed from anywhere
         if (path := OmegaConf.select(config, key)) is not None:
             OmegaConf.update(config, key, str(Path(str(path)).expanduser().resolve()))
+    if Path(name := str(config.embedding.get("name"))).is_dir():
+        config.embedding.name = str(Path(name).resolve())
     if config.resume is None:
         folder, record = jobs.started(config, hydra_config)
     else:
@@ -44,7 +46,7 @@ def train(config: DictConfig, hydra_config: Any) -> dict[str, float]:
         return run(parse(jobs.plain(config)), folder, record, OmegaConf.to_yaml(config))
     except (KeyboardInterrupt, SystemExit):
         if hydra_config.mode != RunMode.MULTIRUN and folder.config.exists():
-            _complain(f"Interrupted. To continue: python train.py {folder.resume_argument}")
+            _complain(f"Interrupted. To continue: {_command()} {folder.resume_argument}")
         raise
     except Exception as error:
         if hydra_config.mode == RunMode.MULTIRUN and process.first_rank() and not folder.record():
@@ -69,7 +71,9 @@ def job(config: DictConfig) -> Ending:
     except Pruned:
         ending = Ending("pruned")
     except Exception as error:  # Hydra would add its own lines to the message, and stop a sweep
-        message = f"Error: {error}" if isinstance(error, UserError) else traceback.format_exc()
+        message = (
+            f"Error: {error}" if isinstance(error, UserError | OSError) else traceback.format_exc()
+        )
         _complain(prefix + message)
         if not sweeping:
             raise SystemExit(1) from None
@@ -84,6 +88,11 @@ def job(config: DictConfig) -> Ending:
 
 def main() -> None:
     process.exit_on_signals()
+    if any("launcher=submitit" in argument for argument in sys.argv):
+        try:
+            import_extra("submitit", "slurm")
+        except UserError as error:
+            sys.exit(f"Error: {error}")
     register_sweepers()
     sys.argv[1:] = sorted(sys.argv[1:], key="-m".__ne__)  # Hydra refuses it between overrides
     hydra.main("pkg://lightning_attnsent.conf", "config", version_base="1.3")(job)()
@@ -93,6 +102,10 @@ def _extends(config: DictConfig, record: Record) -> bool:
     """Asking for more epochs is the only way to reopen a finished run."""
     epochs = config.trainer.max_epochs
     return isinstance(epochs, int) and epochs > record.settings["trainer.max_epochs"]
+
+
+def _command() -> str:
+    return "python train.py" if sys.argv[0].endswith("train.py") else "attnsent train"
 
 
 def _complain(message: str) -> None:

@@ -4,7 +4,9 @@ Times are of the whole process, from raw text to the test score, and need an idl
 """
 
 import csv
+import re
 import sys
+import tarfile
 import tempfile
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -51,14 +53,12 @@ def ours(work: Path, *overrides: str) -> Point:
     return measured.seconds, metrics["test/accuracy"]
 
 
-def unpack(folder: Path | None, work: Path) -> str:
+def unpack(folder: Path | None, work: Path) -> Path:
     """IMDB as a folder of text files: unpacking is part of downloading, not of a run."""
-    import tarfile
-
     source = load(*data_overrides("imdb", folder)).source
     with tarfile.open(source.path or source.fetch()) as archive:  # type: ignore[attr-defined]
         archive.extractall(work, [m for m in archive if "unsup" not in m.name], filter="data")
-    return f"data.path={work / 'aclImdb'}"
+    return work / "aclImdb"
 
 
 def summary(name: str, points: list[Point]) -> dict[str, str]:
@@ -93,10 +93,11 @@ def main(
     peer_python: Path | None = None,
     repeats: int = 3,
     small: str = "",
+    only: str = "",
     picture: Path = ROOT / "docs/images/accuracy-time.png",
 ) -> None:
     """All of IMDB, with `repeats` seeds. `small` instead scores the linear models on other data,
-    as in --small "yelp" or --small "imdb data.split.train_rows=2000"."""
+    as in --small "yelp" or --small "imdb data.split.train_rows=2000". `only` filters by name."""
     peer = peer_python or (Path(sys.executable) if find_spec("fasttext") else None)
     name, *overrides = (small or "imdb").split()
     overrides += data_overrides(name, data)
@@ -104,19 +105,26 @@ def main(
     (runs := ROOT / "multirun/accuracy").mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
-        raw = "" if small else unpack(data, work)
+        raw = None if small else unpack(data, work)
         for seed in range(repeats):
-            files = save_splits(load(*overrides, f"seed={seed}").splits, work)
+            if raw:
+                files = [raw / "train", raw / "test"]
+            else:
+                files = save_splits(load(*overrides, f"seed={seed}").splits, work)
             # Characters are for sentences: on whole reviews they take minutes.
-            found = list(
-                linear([n for n in LINEAR if name != "imdb" or "char" not in n], files, peer)
-            )
-            found += [(r, ours(runs, r, "data=imdb", raw, f"seed={seed}")) for r in OURS if raw]
+            names = [
+                n for n in LINEAR if (name != "imdb" or "char" not in n) and re.search(only, n)
+            ]
+            found = list(linear(names, files, peer))
+            recipes = [recipe for recipe in OURS if raw and re.search(only, recipe)]
+            found += [
+                (r, ours(runs, r, "data=imdb", f"data.path={raw}", f"seed={seed}")) for r in recipes
+            ]
             print(found, file=sys.stderr)
             for model, point in found:
                 results.setdefault(model, []).append(point)
     print_table(summary(*item) for item in results.items())
-    if not small:
+    if not (small or only):
         plot(results, picture)
 
 

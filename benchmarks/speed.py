@@ -132,7 +132,7 @@ def prediction(folder: Path | None, work: Path, repeats: int) -> Iterator[dict[s
 
 def trials(folder: Path | None, work: Path, keras: Path | None) -> Iterator[dict[str, str]]:
     """The sweep stays in multirun/tutorial, where `attnsent compare` finds it."""
-    tutorial = ["experiment=tutorial", *data_overrides("yelp", folder)]
+    tutorial = ["experiment=tutorial", "logger=none", *data_overrides("yelp", folder)]
     sweep = [
         "-m",
         "hydra/launcher=joblib",

@@ -1,16 +1,24 @@
-"""Linear baselines, from raw text to test accuracy: linear.py METHOD TRAIN.csv TEST.csv"""
+"""Linear baselines, from raw text to test accuracy: linear.py METHOD TRAIN TEST
+
+Each part is a CSV file, or one of IMDB's folders.
+"""
 
 import csv
 import re
 import sys
 import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 
 def read(path: str) -> tuple[list[str], Any]:
-    with open(path, encoding="utf-8", newline="") as file:  # noqa: PTH123
+    if Path(path).is_dir():
+        files = [*Path(path).glob("neg/*.txt"), *Path(path).glob("pos/*.txt")]
+        reviews = [file.read_text("utf-8").replace("<br />", " ") for file in files]
+        return reviews, np.array([file.parent.name for file in files])
+    with Path(path).open(encoding="utf-8", newline="") as file:
         texts, labels = zip(*list(csv.reader(file))[1:], strict=True)
     return list(texts), np.array(labels)
 

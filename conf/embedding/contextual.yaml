@@ -9,6 +9,7 @@ embedding:
   revision: null
 
 regularization:
+  dropout: 0.0
   adversarial: 0.0
   word_dropout: 0.0  # a changed text would have to go through the transformer again
 

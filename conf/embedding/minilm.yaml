@@ -14,4 +14,6 @@ embedding:
 ngram_evidence: 3
 
 regularization:
+  dropout: 0.0
+  word_dropout: 0.1
   adversarial: 0.0  # it harms a frozen table

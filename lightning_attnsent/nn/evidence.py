@@ -44,6 +44,7 @@ class NgramEvidence(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """(batch, time) -> (batch, time, output_size)."""
-        counts = F.embedding(self._buckets(tokens), self.counts).float()
-        logs = torch.log1p(counts * (self.totals.mean() / self.totals))
-        return (logs - logs.mean(dim=3, keepdim=True))[..., 1:].flatten(2)
+        # Classes first: arithmetic along a last axis of two does not vectorise.
+        counts = F.embedding(self._buckets(tokens), self.counts).permute(3, 0, 1, 2).contiguous()
+        logs = (counts.float() * (self.totals.mean() / self.totals).view(-1, 1, 1, 1) + 1).log()
+        return (logs[1:] - logs.mean(dim=0)).permute(1, 2, 3, 0).flatten(2)

@@ -16,7 +16,8 @@ from lightning_attnsent.training import run, settings
 SHIPPED = sorted(
     f"{path.parent.name}={path.stem}"
     for path in Path(conf.__file__).parent.glob("*/*.yaml")
-    if path.parent.name != "hydra" and path.stem != "pretrained"  # embedding=minilm chooses it
+    # The tests of sweeps compose theirs, and embedding=minilm chooses the pretrained tokenizer.
+    if path.parent.name not in ("hydra", "sweep") and path.stem != "pretrained"
 )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import typer
 from measuring import ATTNSENT, ROOT, Measured, measure, print_table, train
 
+_SHARE_OF_AN_EPOCH = 0.1
 PREPARE = """
 import sys, time, pathlib
 from lightning_attnsent.data.datamodule import SentimentData
@@ -61,8 +62,11 @@ def preparing(work: Path) -> Iterator[dict[str, str]]:
             measured = measure(sys.executable, "-c", PREPARE, file, ATTNSENT_CACHE=work)
             yield line(f"Preparing data, {state}", size, measured, measured.result)
         options = "data=file", f"data.path={file}", "data.batch_size=64", "trainer.max_epochs=1"
-        measured, metrics = train(work, *options, ATTNSENT_CACHE=work)
-        yield line(f"`train`, one epoch ({metrics['train/seconds']:.0f} s)", size, measured)
+        share = f"+trainer.limit_train_batches={_SHARE_OF_AN_EPOCH}"
+        measured, metrics = train(work, *options, share, ATTNSENT_CACHE=work)
+        yield line(
+            f"`train`, at {metrics['train/tokens_per_second']:,.0f} tokens/s", size, measured
+        )
 
 
 def commands(work: Path) -> Iterator[dict[str, str]]:

@@ -2,6 +2,7 @@
 # The protocol of section 14.3 of Hironobu Suzuki's "The Engineer's Guide to Deep Learning", but
 # with padding masked and the vocabulary taken from the training rows.
 #   python train.py experiment=tutorial
+# See docs/results.md for its score.
 defaults:
   - override /data: yelp
   - override /model: gru_bahdanau

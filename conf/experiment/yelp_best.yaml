@@ -1,4 +1,6 @@
 # @package _global_
+# python train.py experiment=yelp_best
+# About 0.95 on the Yelp sentences, in seconds once the states are cached. See docs/results.md.
 defaults:
   - override /data: yelp
   - override /embedding: contextual

@@ -115,8 +115,8 @@ class _Recurrence(torch.autograd.Function):
         parts = min(threads(), batch)
         size = -(-batch // parts)
         order = np.argsort(-lengths.numpy(), kind="stable")
-        h, c = torch.zeros(2, parts, size, hidden)
-        u = torch.zeros(parts, size, _padded(gates))
+        h, c = np.zeros((2, parts, size, hidden), np.float32)
+        u = np.zeros((parts, size, _padded(gates)), np.float32)
         states = torch.zeros(batch, time, hidden)
         kept = torch.empty(batch, time if train else 1, cells.KEPT[cell] * hidden)
         launch(
@@ -161,15 +161,15 @@ def recur(
 
     `vectors` is (batch, time, input), or (distinct, input) with an `index` (batch, time) into it.
     """
-    w_ih, w_hh, b_ih, b_hh = layer.parameters()
+    parameters: Any = layer
+    w_ih, w_hh = parameters.weight_ih_l0, parameters.weight_hh_l0
+    b_ih, b_hh = parameters.bias_ih_l0, parameters.bias_hh_l0
     x = F.linear(vectors.flatten(0, -2), w_ih, b_ih)
     shared = index is not None
     if index is None:
         index = torch.arange(len(x)).view(vectors.shape[:2])
-    if (
-        lengths.shape != index.shape[:1]
-        or not 1 <= lengths.min() <= lengths.max() <= index.shape[1]
-    ):
+    sizes = lengths.tolist()
+    if len(sizes) != len(index) or not 1 <= min(sizes) <= max(sizes) <= index.shape[1]:
         raise ValueError("each text needs a length between 1 and the batch's width")
     return _Recurrence.apply(
         x, w_hh, b_hh, index.contiguous(), lengths.long().contiguous(), _CELLS[layer.mode], reverse,

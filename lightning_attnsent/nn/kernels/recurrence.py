@@ -36,7 +36,7 @@ def _forward_rows(
     cell: int, reverse: bool, rows: Ints, lengths: Ints, index: Ints, x: Floats, weights: Floats,
     bias: Floats, h: Floats, c: Floats, u: Floats, states: Floats, kept: Floats,
 ) -> None:  # fmt: skip
-    live, keep = len(rows), kept.shape[1] == states.shape[1]
+    live = len(rows)
     for t in range(lengths[rows[0]]):
         while lengths[rows[live - 1]] <= t:
             live -= 1
@@ -46,7 +46,7 @@ def _forward_rows(
         for r in range(live):
             row = rows[r]
             at = lengths[row] - 1 - t if reverse else t
-            step(cell, x[index[row, at]], u[r], h[r], c[r], kept[row, at if keep else 0])
+            step(cell, x[index[row, at]], u[r], h[r], c[r], kept[t % len(kept), r])
             copy(states[row, at], h[r])
 
 
@@ -68,7 +68,7 @@ def _backward_rows(
             for j in range(hidden):
                 gradient[j] = flush(gradient[j] + incoming[j])
                 old[j] = before[j] if t > 0 else cells.ZERO
-            step_back(cell, kept[row, at], old, gradient, dc[r], dx[index[row, at]], du[filled + r])
+            step_back(cell, kept[t, r], old, gradient, dc[r], dx[index[row, at]], du[filled + r])
         add_product(dh, du[filled:, : dx.shape[1]], weights, live)
         filled += live
         if filled + len(rows) > len(du) or t == 0:
@@ -84,7 +84,7 @@ def _forward(
     for p in prange(parts):
         _forward_rows(
             cell, reverse, order[p::parts], lengths, index, x, weights, bias, h[p], c[p], u[p],
-            states, kept,
+            states, kept[p],
         )  # fmt: skip
 
 
@@ -96,7 +96,7 @@ def _backward(
 ) -> None:  # fmt: skip
     for p in prange(parts):
         _backward_rows(
-            cell, reverse, order[p::parts], lengths, index, weights, states, kept, d_states,
+            cell, reverse, order[p::parts], lengths, index, weights, states, kept[p], d_states,
             dh[p], dc[p], old_h[p], du[p], du_panels[p], dx[np.int64(p) % len(dx)], d_weights[p],
         )  # fmt: skip
 
@@ -115,10 +115,10 @@ class _Recurrence(torch.autograd.Function):
         parts = min(threads(), batch)
         size = -(-batch // parts)
         order = np.argsort(-lengths.numpy(), kind="stable")
-        h, c = np.zeros((2, parts, size, hidden), np.float32)
-        u = np.zeros((parts, size, _padded(gates)), np.float32)
+        h, c = torch.zeros(2, parts, size, hidden)  # unlike NumPy, aligned to cache lines
+        u = torch.zeros(parts, size, _padded(gates))
         states = torch.zeros(batch, time, hidden)
-        kept = torch.empty(batch, time if train else 1, cells.KEPT[cell] * hidden)
+        kept = torch.empty(parts, time if train else 1, size, cells.KEPT[cell] * hidden)
         launch(
             _forward, parts, cell, reverse, order, lengths, index, x, panels(weight.T), bias, h, c,
             u, states, kept,

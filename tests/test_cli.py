@@ -30,7 +30,9 @@ def test_prediction_imports_neither_lightning_nor_wandb(trained, python):
     assert great.startswith("positive\t0.") and empty.endswith("empty")
 
 
-def test_evaluate_repeats_the_runs_test_scores(trained, attnsent):
+@pytest.mark.parametrize("block", [7, 4096])
+def test_evaluate_repeats_the_runs_test_scores(trained, attnsent, monkeypatch, block):
+    monkeypatch.setattr("lightning_attnsent.inference.streaming.BLOCK_ROWS", block)
     scores = json.loads(
         attnsent("evaluate", trained, "--input", trained / "predictions.csv", "--json")
     )
@@ -63,6 +65,10 @@ def test_explain_prints_the_text_and_writes_a_page(trained, attnsent, tmp_path):
 
 def test_compare_finds_the_run(trained, attnsent):
     assert "best.ckpt" in attnsent("compare", trained, "--json")
+
+
+def test_a_threshold_in_percent_is_refused(trained, attnsent):
+    assert attnsent("predict", trained, "fine", "--unsure-below", 70) == 2
 
 
 def test_a_mistake_is_one_line(attnsent, tmp_path):

@@ -1,20 +1,23 @@
 """Large amounts of text, cut at white space.
 
 No token crosses such a cut, and a corpus holds each chunk about twenty times. Tokenizing only the
-distinct chunks is therefore several times faster than tokenizing the texts.
+distinct chunks is therefore several times faster than tokenizing the texts. Arrow is slow to
+import, so a few short texts do without it.
 """
 
+import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import NamedTuple
+from itertools import chain, islice
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy.typing as npt
 from tokenizers import Tokenizer
 
-from lightning_attnsent.data.tokens import Ints, blocks, valid
+Ints = npt.NDArray[np.integer]
+T = TypeVar("T")
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _BLOCK = 48_000_000  # characters cut at once
 
 
@@ -22,6 +25,16 @@ class Chunked(NamedTuple):
     distinct: list[str]
     codes: Ints  # into `distinct`, for every chunk of every text
     bounds: Ints  # into `codes`, where each text starts and the last one ends
+
+
+def blocks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, size)), [])
+
+
+def valid(text: str) -> str:
+    """Half an emoji, as in a cut-off JSON string, is not text to the Rust side."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def chunked(texts: Iterable[str]) -> Iterator[Chunked]:
@@ -36,6 +49,9 @@ def chunked(texts: Iterable[str]) -> Iterator[Chunked]:
 
 
 def _cut(texts: list[str]) -> Chunked:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
     chunks = pc.ascii_split_whitespace(pa.array(texts, pa.string()))
     coded = chunks.values.dictionary_encode()
     return Chunked(
@@ -45,6 +61,8 @@ def _cut(texts: list[str]) -> Chunked:
 
 def encode_chunks(backend: Tokenizer, texts: Iterable[str]) -> Iterator[tuple[Ints, Ints]]:
     """For each block of texts, their ids end to end, and how many each text has."""
+    import pyarrow as pa
+
     for distinct, codes, bounds in chunked(texts):
         ids: list[int] = []
         sizes = []

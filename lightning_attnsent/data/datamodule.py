@@ -15,7 +15,6 @@ from lightning_attnsent.data.sources import Source
 from lightning_attnsent.data.splits import Rows, Splitter
 from lightning_attnsent.data.tokens import Tokenizer, Tokens
 from lightning_attnsent.data.vocabulary import TokenizerRecipe, Words
-from lightning_attnsent.nn.types import Size
 from lightning_attnsent.storage import cached, digest
 
 
@@ -27,8 +26,8 @@ class SentimentData(LightningDataModule):
         source: Source,
         tokenizer: TokenizerRecipe | None = None,
         split: Splitter | None = None,
-        batch_size: Size = 32,
-        max_tokens: Size = 4096,
+        batch_size: int = 32,
+        max_tokens: int = 4096,
         seed: int = 0,
     ) -> None:
         super().__init__()

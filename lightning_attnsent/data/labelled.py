@@ -1,13 +1,14 @@
 """Texts and labels from a user's file, with every row accounted for."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lightning_attnsent.data.columns import Column, as_text, find_label, find_text, label_key
-from lightning_attnsent.data.tables import open_table
+from lightning_attnsent.data.columns import Column, Row, as_text, find_label, find_text, label_key
+from lightning_attnsent.data.tables import Table, open_table
 from lightning_attnsent.data.textfiles import MAX_TEXT_CHARACTERS
 from lightning_attnsent.errors import UserError
 
@@ -26,22 +27,22 @@ class Labelled:
     notes: list[str] = field(default_factory=list)
 
 
-def read_labelled(
+@contextmanager
+def open_labelled(
     path: Path,
     text_column: Column = None,
     label_column: Column = None,
     label_map: Mapping[Any, Any] | None = None,
-) -> Labelled:
-    """Columns are names or numbers from 1. `label_map` renames labels, or drops them with None."""
-    texts: list[str] = []
-    labels: list[str] = []
-    with open_table(path, (text_column, label_column)) as table:
-        text_at = find_text(table.names, table.sample, text_column)
-        label_at = find_label(table.names, table.sample, label_column, text_at, table.headed)
-        text_name, label_name = table.names[text_at], table.names[label_at]
-        classes = _Classes(label_name, label_map or {})
+) -> Iterator[Table]:
+    """A table of two columns, text and label. Its `notes` are complete once its rows are read.
+
+    Columns are names or numbers from 1. `label_map` renames labels, or drops them with None.
+    """
+
+    def rows() -> Iterator[Row]:
+        classes, found = _Classes(label_name, label_map or {}), False
         for row in table.rows:
-            text, written = as_text(row[text_at]).strip(), as_text(row[label_at])
+            text, written = as_text(row[text_at]).strip(), as_text(row[label_at]).strip()
             if len(text) > MAX_TEXT_CHARACTERS:
                 raise UserError(
                     f"The text {text[:40]!r}... in {path} has {len(text):,} characters; the limit "
@@ -49,33 +50,50 @@ def read_labelled(
                 )
             if not text:
                 table.skipped["no text"] += 1
-            elif written == label_name and text == text_name.strip():
+            elif written == label_name and text == text_name:
                 table.skipped["repeated header"] += 1
             elif label := classes[written]:
-                texts.append(text)
-                labels.append(label)
+                found = True
+                yield text, label
             else:
                 table.skipped["dropped by the label map" if label is None else "no label"] += 1
+        if not found:
+            reasons = "".join(f"; {reason}: {rows:,}" for reason, rows in table.skipped.items())
+            raise UserError(
+                f"{path} has no row with both a text in {text_name!r} and a label in "
+                f"{label_name!r}{reasons}."
+            )
+        if unused := classes.renames.keys() - map(label_key, classes):
+            table.notes.append(f"The label map names labels that no row has: {sorted(unused)}.")
 
-    if not texts:
-        reasons = "".join(f"; {reason}: {rows:,}" for reason, rows in table.skipped.items())
-        raise UserError(
-            f"{path} has no row with both a text in {text_name!r} and a label in {label_name!r}"
-            f"{reasons}."
-        )
+    with open_table(path, (text_column, label_column)) as table:
+        text_at = find_text(table.names, table.sample, text_column)
+        label_at = find_label(table.names, table.sample, label_column, text_at, table.headed)
+        text_name, label_name = table.names[text_at].strip(), table.names[label_at].strip()
+        table.notes.append(f"Text column: {text_name!r}. Label column: {label_name!r}.")
+        yield replace(table, names=[text_name, label_name], rows=rows(), types=[])
+
+
+def read_labelled(
+    path: Path,
+    text_column: Column = None,
+    label_column: Column = None,
+    label_map: Mapping[Any, Any] | None = None,
+) -> Labelled:
+    """All of `open_labelled`, with each label in one spelling."""
+    texts: list[str] = []
+    labels: list[str] = []
+    with open_labelled(path, text_column, label_column, label_map) as table:
+        for text, label in table.rows:
+            texts.append(text)
+            labels.append(label)
     labels = _in_commonest_spelling(labels)
     counts = Counter(labels)
     if len(counts) > max(FEW_CLASSES, len(labels) / 2):
-        raise classes.too_many(f"{len(counts):,} different values in {len(labels):,} rows")
-    notes = [
-        *table.notes,
-        f"Text column: {text_name.strip()!r}. Label column: {label_name.strip()!r}.",
-    ]
-    if unused := classes.renames.keys() - map(label_key, classes):
-        notes.append(f"data.label_map names labels that no row has: {sorted(unused)}.")
+        raise _too_many(table.names[1], f"{len(counts):,} different values in {len(labels):,} rows")
     if lone := [label for label, rows in counts.items() if rows == 1]:
-        notes.append(f"Labels with a single row, which may be typos: {lone[:10]}.")
-    return Labelled(texts, labels, table.skipped, notes)
+        table.notes.append(f"Labels with a single row, which may be typos: {lone[:10]}.")
+    return Labelled(texts, labels, table.skipped, table.notes)
 
 
 class _Classes(dict[str, str | None]):
@@ -93,14 +111,15 @@ class _Classes(dict[str, str | None]):
         if label:
             self.seen.add(label_key(label))
         if len(self.seen) > MAX_CLASSES:
-            raise self.too_many(f"more than {MAX_CLASSES:,} different values, the limit")
+            raise _too_many(self.column, f"more than {MAX_CLASSES:,} different values, the limit")
         return label
 
-    def too_many(self, amount: str) -> UserError:
-        return UserError(
-            f"The label column {self.column!r} has {amount}. If it is an id or a text, choose "
-            "another with data.label_column= (training) or --label-column."
-        )
+
+def _too_many(column: str, amount: str) -> UserError:
+    return UserError(
+        f"The label column {column!r} has {amount}. If it is an id or a text, choose another with "
+        "data.label_column= (training) or --label-column."
+    )
 
 
 def _in_commonest_spelling(labels: list[str]) -> list[str]:

@@ -1,28 +1,19 @@
 """Texts as token ids. Every tokenizer is a Hugging Face one, so it is stored as one JSON string."""
 
 import json
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
-import numpy.typing as npt
 import tokenizers
 from tokenizers import normalizers
 
-Ints = npt.NDArray[np.integer]
-T = TypeVar("T")
+from lightning_attnsent.data.chunks import Ints, encode_chunks, valid
 
 _SPACES = "(?:<br />|[\\s\x1c-\x1f\x85])+"
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _FEW_CHARACTERS = 20_000  # are tokenized directly
-
-
-def blocks(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    rest = iter(items)
-    return iter(lambda: list(islice(rest, size)), [])
 
 
 def cut_at_spaces(backend: tokenizers.Tokenizer) -> tokenizers.Tokenizer:
@@ -97,8 +88,6 @@ class Tokenizer:
                 (np.fromiter(chain.from_iterable(each), int), np.fromiter(map(len, each), int))
             ]
         else:
-            from lightning_attnsent.data.chunks import encode_chunks
-
             parts = encode_chunks(self.backend, texts)
         kept, sizes = zip(
             *((self._bounded(ids, counts), counts) for ids, counts in parts), strict=True
@@ -137,8 +126,3 @@ class Tokenizer:
         )
         backend.enable_truncation(self.max_tokens)
         return backend.to_str()
-
-
-def valid(text: str) -> str:
-    """Half an emoji, as in a cut-off JSON string, is not text to the Rust side."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

@@ -9,8 +9,8 @@ import numpy as np
 from annotated_types import Gt
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
-from lightning_attnsent.data.chunks import chunked
-from lightning_attnsent.data.tokens import blocks, cut_at_spaces
+from lightning_attnsent.data.chunks import blocks, chunked
+from lightning_attnsent.data.tokens import cut_at_spaces
 
 UNKNOWN = "<unk word>"  # no token holds a space, so no text can spell it
 

@@ -1,14 +1,16 @@
 """Scoring a model on a user's labelled file."""
 
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from lightning_attnsent.data.labelled import read_labelled
+import numpy as np
+
+from lightning_attnsent.data.labelled import open_labelled
 from lightning_attnsent.data.splits import encode_labels
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.predictor import Predictor
+from lightning_attnsent.inference.streaming import console, in_blocks
 from lightning_attnsent.metrics import Outcome
 
 
@@ -19,13 +21,18 @@ def evaluate_file(
     label_column: str | None = None,
     label_map: str | None = None,
 ) -> dict[str, float]:
-    """The scores, and the numbers of `rows` scored and `skipped`."""
-    table = read_labelled(path, text_column, label_column, _parse(label_map))
-    skipped = [f"Skipped rows, {why}: {rows:,}." for why, rows in table.skipped.items()]
-    print(*table.notes, *skipped, sep="\n", file=sys.stderr)
-    targets = encode_labels(table.labels, predictor.labels)
-    scores = Outcome(predictor.probabilities(table.texts), targets).scores()
-    return scores | {"rows": len(targets), "skipped": table.skipped.total()}
+    """The scores, and the numbers of `rows` scored and `skipped`. No text is kept."""
+    probabilities, targets = [], []
+    with (
+        open_labelled(path, text_column, label_column, _parse(label_map)) as table,
+        in_blocks(table) as blocks,
+    ):
+        for block in blocks:
+            targets.append(encode_labels([label for _, label in block], predictor.labels))
+            probabilities.append(predictor.probabilities(text for text, _ in block))
+        console.print(*table.notes, sep="\n")
+    outcome = Outcome(np.concatenate(probabilities), np.concatenate(targets))
+    return outcome.scores() | {"rows": len(outcome.targets), "skipped": table.skipped.total()}
 
 
 def _parse(label_map: str | None) -> dict[Any, Any] | None:

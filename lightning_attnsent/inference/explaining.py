@@ -8,7 +8,8 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from lightning_attnsent.data.tokens import Ints, Segmented, Tokens, blocks
+from lightning_attnsent.data.chunks import Ints, blocks
+from lightning_attnsent.data.tokens import Segmented, Tokens
 from lightning_attnsent.errors import import_extra
 from lightning_attnsent.inference.results import Method
 from lightning_attnsent.inference.running import batches, logits_of

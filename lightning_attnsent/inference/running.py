@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from lightning_attnsent.data.batching import by_budget
-from lightning_attnsent.data.tokens import Ints, Tokens
+from lightning_attnsent.data.chunks import Ints
+from lightning_attnsent.data.tokens import Tokens
 from lightning_attnsent.nn import Classifier
 
 # On the CPU a batch's states should stay in the cache; a GPU needs many texts to be busy.

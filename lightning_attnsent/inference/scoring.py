@@ -3,19 +3,15 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
-
-from rich.console import Console
-from rich.progress import Progress, TextColumn
 
 from lightning_attnsent.data.columns import Row, as_text, distinct_names, find_text
 from lightning_attnsent.data.tables import STDIN, open_table
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.results import Prediction
+from lightning_attnsent.inference.streaming import console, in_blocks
 from lightning_attnsent.inference.writers import write_rows
 
-BLOCK_ROWS = 4096
 DECIMALS = 6
 
 
@@ -28,21 +24,9 @@ def score_file(
     unsure_below: float | None = None,
 ) -> Counter[str]:
     """Count the `rows` written and each flag. Source `-` is standard input; no output, stdout."""
-    if unsure_below is not None and not 0 <= unsure_below <= 1:
-        raise UserError(f"--unsure-below is a probability from 0 to 1, not {unsure_below:g}.")
     if output is not None and _is_input(output, source):
         raise UserError(f"{output} is the input. Give --output another name.")
     counts = Counter(rows=0)
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-    progress = Progress(
-        *Progress.get_default_columns(),
-        TextColumn("{task.completed:,} rows"),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        # Rows printed to the same terminal would tear the bar.
-        disable=not console.is_terminal or (output is None and sys.stdout.isatty()),
-    )
 
     def results(prediction: Prediction) -> Row:
         flags = prediction.flags(unsure_below)
@@ -51,16 +35,16 @@ def score_file(
         numbers = [prediction.confidence, *(prediction.probabilities[label] for label in labels)]
         return [prediction.label, *(round(n, DECIMALS) for n in numbers), "; ".join(flags)]
 
-    def scored(rows: Iterator[Row], text_at: int, length: int) -> Iterator[Row]:
-        task = progress.add_task("Scoring", total=length)
-        while block := list(islice(rows, BLOCK_ROWS)):
+    def scored(blocks: Iterator[list[Row]]) -> Iterator[Row]:
+        for block in blocks:
             predictions = predict([as_text(row[text_at]).strip() for row in block])
             for row, prediction in zip(block, predictions, strict=True):
                 yield [*row, *results(prediction)]
             counts["rows"] += len(block)
-            progress.update(task, completed=counts["rows"], total=max(length, counts["rows"] + 1))
 
-    with open_table(source, [text_column]) as table, progress:
+    # Rows printed to the same terminal would tear the bar.
+    bar = output is not None or not sys.stdout.isatty()
+    with open_table(source, [text_column]) as table, in_blocks(table, bar) as blocks:
         text_at = find_text(table.names, table.sample, text_column)
         for note in (*table.notes, f"Text column: {table.names[text_at].strip()!r}."):
             console.print(note)
@@ -71,9 +55,7 @@ def score_file(
                 console.print(f"The input has a column {name!r}, so the new one is {free!r}.")
         types = [*(table.types or [None] * len(table.names))]
         types += [None, *["float64"] * (1 + len(labels)), None]
-        write_rows(output, table.names + added, scored(table.rows, text_at, table.length), types)
-    for reason, rows in table.skipped.items():
-        console.print(f"Rows left out ({reason}): {rows:,}.")
+        write_rows(output, table.names + added, scored(blocks), types)
     return counts
 
 

@@ -74,7 +74,17 @@ class RunFolder:
 
     def record(self) -> Record | None:
         file = self.path / "run.json"
-        return Record(**json.loads(file.read_bytes())) if file.exists() else None
+        if not file.exists():
+            return None
+        try:
+            record = Record(**json.loads(file.read_bytes()))
+            if record.format > Record.format:
+                raise ValueError(f"format {record.format}")
+        except (ValueError, TypeError) as error:
+            raise UserError(
+                f"{file} is damaged or from a newer release ({error}). Upgrade, or start a new run."
+            ) from error
+        return record
 
     def metrics(self) -> dict[str, float]:
         return dict(json.loads((self.path / "metrics.json").read_bytes()))

@@ -14,7 +14,8 @@ import pytest
 from lightning_attnsent.data.tables import open_table
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.results import Prediction
-from lightning_attnsent.inference.scoring import BLOCK_ROWS, score_file
+from lightning_attnsent.inference.scoring import score_file
+from lightning_attnsent.inference.streaming import BLOCK_ROWS
 from lightning_attnsent.inference.writers import write_table
 
 LABELS = ["bad", "good"]
@@ -128,8 +129,6 @@ def test_a_failure_leaves_the_earlier_output(source, suffix):
     assert set(source.parent.iterdir()) == {source, output}
 
 
-def test_a_wrong_suffix_or_threshold_is_refused(source):
+def test_a_wrong_suffix_is_refused(source):
     with pytest.raises(UserError, match=r"\.parquet"):
         score_file(predict, LABELS, source, source.with_name("out.pdf"))
-    with pytest.raises(UserError, match="--unsure-below"):
-        score_file(predict, LABELS, source, None, unsure_below=70)

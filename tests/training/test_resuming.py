@@ -50,6 +50,14 @@ def test_a_folder_without_a_run_cannot_be_resumed(train, tmp_path):
         train(f"resume={tmp_path}")
 
 
+@pytest.mark.parametrize("change", [('"format": 1', '"format": 2'), ("{", "")])
+def test_a_newer_or_damaged_record_is_refused(train, unbroken, tmp_path, change):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    (run / "run.json").write_text((run / "run.json").read_text().replace(*change))
+    with pytest.raises(UserError, match="damaged or from a newer release"):
+        train(f"resume={run}", "trainer.max_epochs=5")
+
+
 def test_a_non_finite_loss_gives_advice_and_keeps_the_best_checkpoint(
     command, tiny, tmp_path, capsys
 ):

@@ -1,0 +1,39 @@
+"""Going through a table a block at a time, and telling the user how far it has got."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import Progress, TextColumn
+
+from lightning_attnsent.data.chunks import blocks
+from lightning_attnsent.data.columns import Row
+from lightning_attnsent.data.tables import Table
+
+BLOCK_ROWS = 4096
+console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+@contextmanager
+def in_blocks(table: Table, bar: bool = True) -> Iterator[Iterator[list[Row]]]:
+    """The rows under a progress bar, and afterwards the count of those that were left out."""
+    progress = Progress(
+        *Progress.get_default_columns(),
+        TextColumn("{task.completed:,} rows"),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not (bar and console.is_terminal),
+    )
+
+    def counted() -> Iterator[list[Row]]:
+        task, done = progress.add_task("Scoring", total=table.length), 0
+        for block in blocks(table.rows, BLOCK_ROWS):
+            yield block
+            done += len(block)
+            progress.update(task, completed=done, total=max(table.length, done + 1))
+
+    with progress:
+        yield counted()
+    for reason, rows in table.skipped.items():
+        console.print(f"Rows left out ({reason}): {rows:,}.")

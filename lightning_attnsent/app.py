@@ -14,6 +14,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from rich import get_console
 
+from lightning_attnsent.arguments import for_hydra
 from lightning_attnsent.errors import UserError, import_extra
 from lightning_attnsent.sweeps.sweepers import register_sweepers
 from lightning_attnsent.training import jobs, process
@@ -88,13 +89,13 @@ def job(config: DictConfig) -> Ending:
 
 def main() -> None:
     process.exit_on_signals()
-    if any("launcher=submitit" in argument for argument in sys.argv):
-        try:
+    try:
+        if any("launcher=submitit" in argument for argument in sys.argv):
             import_extra("submitit", "slurm")
-        except UserError as error:
-            sys.exit(f"Error: {error}")
+        sys.argv[1:] = for_hydra(sys.argv[1:])
+    except UserError as error:
+        sys.exit(f"Error: {error}")
     register_sweepers()
-    sys.argv[1:] = sorted(sys.argv[1:], key="-m".__ne__)  # Hydra refuses it between overrides
     hydra.main("pkg://lightning_attnsent.conf", "config", version_base="1.3")(job)()
 
 

@@ -15,5 +15,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise UserError(
             f"This needs the optional extra '{extra}' ({error.name} is missing). "
-            f'In a clone of lightning-attnsent, run: pip install ".[{extra}]"'
+            f'Run: pip install "lightning-attnsent[{extra}]"'
         ) from error

@@ -77,5 +77,5 @@ def test_a_mistake_is_one_line(attnsent, tmp_path):
 
 def test_a_missing_extra_is_named_with_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(UserError, match=r'pip install "\.\[export\]"'):
+    with pytest.raises(UserError, match=r'pip install "lightning-attnsent\[export\]"'):
         import_extra("onnx", "export")

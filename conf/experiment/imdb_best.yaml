@@ -6,10 +6,12 @@ defaults:
   - override /embedding: minilm
   - override /model: bigru_bahdanau
 
-data: {batch_size: 32}
+data:
+  batch_size: 32
+  split: {val_fraction: 0.05}  # enough to calibrate on
 embedding: {size: 93, frozen: false}  # 96 with the three channels of evidence
 encoder: {hidden_size: 48}
 optimizer: {lr: 0.005}
 schedule: {decay: 0.5}
 regularization: {adversarial: 0.35, adversarial_max_tokens: null}
-trainer: {max_epochs: 5}
+trainer: {max_epochs: 3}

@@ -7,4 +7,3 @@ defaults:
   - override /model: bigru_bahdanau
 
 optimizer: {lr: 0.001}
-regularization: {channel_dropout: 0.3}

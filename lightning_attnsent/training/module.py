@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from annotated_types import Ge
 from pytorch_lightning import LightningModule, Trainer
 from torch import Tensor
@@ -38,7 +37,6 @@ class Regularization:
 
     dropout: Share = 0.0  # on the context
     word_dropout: Share = 0.0  # words replaced by the unknown token
-    channel_dropout: Share = 0.0  # channels of the token vectors
     adversarial: Annotated[float, Ge(0)] = 0.0
     adversarial_max_tokens: int | None = None
 
@@ -111,11 +109,6 @@ class SentimentModule(LightningModule):
             dropped = torch.rand(tokens.shape, device=self.device) < settings.word_dropout
             tokens = tokens.masked_fill(dropped, self.unknown)
         embedded = self.network.embedding(tokens, batch.lengths)
-        if settings.channel_dropout:
-            vectors = embedded.dense()
-            embedded = Embedded(
-                vectors * F.dropout(torch.ones_like(vectors[:, :1]), settings.channel_dropout)
-            )
         if self.adversarial:
             vectors = embedded.dense()
             embedded = Embedded(vectors + self._worst_noise(vectors.detach(), batch))

@@ -95,7 +95,7 @@ def fit(
         prepared(f"callbacks.{name}", node)() for name, node in settings.callbacks.items()
     ]
     if settings.trainer.enable_progress_bar:
-        callbacks += [ProgressBar(refresh_rate=10)]
+        callbacks += [ProgressBar(refresh_rate=4)]
     options: dict[str, Any] = {"limit_val_batches": None if len(data.splits.val) else 0} | dict(
         settings.trainer
     )

@@ -73,7 +73,6 @@ def test_a_seeded_run_repeats_exactly_and_another_seed_does_not(train):
     options = [
         "ngram_evidence=2",
         "regularization.adversarial=0.1",
-        "regularization.channel_dropout=0.1",
     ]
     first, again, other = (predictions(train(f"seed={seed}", *options)) for seed in (0, 0, 1))
     assert first == again != other

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +14,15 @@ from lightning_attnsent.data.datamodule import SentimentData
 ROOT = Path(__file__).parents[1]
 PEERS = ROOT / "benchmarks/peers"
 ATTNSENT = Path(sys.executable).with_name("attnsent")
+# A child inherits its parent's peak memory, so a small process starts the command.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:])
+seconds = time.perf_counter() - start
+print("", seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+sys.exit(status)
+"""
 
 
 class Measured(NamedTuple):
@@ -30,18 +38,12 @@ class Measured(NamedTuple):
 
 def measure(*command: object, **environment: object) -> Measured:
     variables = os.environ | {"WANDB_MODE": "offline"} | {k: str(v) for k, v in environment.items()}
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [*map(str, command)], stdout=output, stderr=errors, env=variables
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        output.seek(0)
-        errors.seek(0)
-        if status:
-            sys.exit(f"{command} failed:\n{errors.read()}")
-        return Measured(seconds, usage.ru_maxrss / 1024, output.read())
+    launch = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(launch, capture_output=True, text=True, env=variables, check=False)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr}")
+    seconds, kilobytes = map(float, done.stderr.split()[-2:])
+    return Measured(seconds, kilobytes / 1024, done.stdout)
 
 
 def train(

@@ -80,12 +80,12 @@ class Splitter:
             test, _ = divide(test, self.test_rows / len(test), copies, 0, 1)
         if self.train_rows and self.train_rows < len(train):
             train, _ = divide(train, self.train_rows / len(train), copies, seed, 2)
-        overlap = int(np.isin(copies[test], copies[train]).sum())
+        overlap = int(np.isin(original[test], original[train]).sum())
         val, train = divide(train, self.val_fraction, groups, seed, 3)
         if (
             not len(test)
             or (self.val_fraction and not len(val))
-            or len(set(targets[train])) < len(labels)
+            or np.count_nonzero(np.bincount(targets[train])) < len(labels)
         ):
             raise UserError(
                 f"Too few distinct texts to split: {len(train)} for training, {len(val)} for "
@@ -130,10 +130,12 @@ def _stratified(
         keys, return_index=True, return_inverse=True, return_counts=True
     )
     taken = np.zeros(len(sizes), dtype=bool)
-    for target in np.unique(targets):
+    for target in np.flatnonzero(np.bincount(targets)):
         groups = rng.permutation(np.flatnonzero(targets[first] == target))
         room = round(share * sizes[groups].sum())
         for g, size in zip(groups[:-1].tolist(), sizes[groups].tolist(), strict=False):
             if size <= room:
                 taken[g], room = True, room - size
+            elif not room:
+                break
     return taken[group]

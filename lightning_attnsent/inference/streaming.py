@@ -10,7 +10,7 @@ from lightning_attnsent.data.chunks import blocks
 from lightning_attnsent.data.columns import Row
 from lightning_attnsent.data.tables import Table
 
-BLOCK_ROWS = 4096
+BLOCK_ROWS = 16_384  # the more, the more words repeat and are tokenized only once
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 

@@ -68,9 +68,15 @@ def _write_csv(file: Any, names: Sequence[str], rows: Iterable[Row], delimiter: 
     # With a terminator of \n alone, csv would leave a \r inside a cell unquoted.
     sink = SimpleNamespace(write=lambda line: file.write(f"{line[:-2]}\n".encode()))
     csv.writer(sink, delimiter=delimiter).writerows(
-        [f"'{text}" if FORMULA.match(text) else text for text in map(as_text, row)]
-        for row in chain([names], rows)
+        map(_inert, row) for row in chain([names], rows)
     )
+
+
+def _inert(cell: Any) -> str | float:
+    if type(cell) is float and cell >= 0:  # as are most cells of a scored file
+        return cell
+    text = as_text(cell)
+    return f"'{text}" if FORMULA.match(text) else text
 
 
 def _write_jsonl(file: Any, names: Sequence[str], rows: Iterable[Row]) -> None:

@@ -43,7 +43,7 @@ schedule:
 
 regularization:
   dropout: 0.3  # on the context
-  word_dropout: 0.2  # the share of words replaced by the unknown token
+  word_dropout: 0.0  # the share of words replaced by the unknown token
   adversarial: 0.5  # worst-case noise on a text, in norms of a token vector; doubles a step's work
   adversarial_max_tokens: 200000  # a larger training set goes without; null for no limit
 

@@ -11,7 +11,6 @@ embedding:
 regularization:
   dropout: 0.0
   adversarial: 0.0
-  word_dropout: 0.0  # a changed text would have to go through the transformer again
 
 report:
-  faithfulness_rows: 4  # as do the changed texts of this check
+  faithfulness_rows: 4  # each changed text of this check goes through the transformer

@@ -13,7 +13,7 @@ data:
 embedding: {size: 64, scale: 0.03}  # as wide a spread as Keras gives it
 optimizer: {lr: 0.001, betas: [0.99, 0.9999], weight_decay: 0.0}
 loss: {_target_: lightning_attnsent.training.losses.squared_error}
-regularization: {dropout: 0, word_dropout: 0, adversarial: 0}
+regularization: {dropout: 0, adversarial: 0}
 averaging: 0
 trainer: {max_epochs: 40, gradient_clip_val: null}
 report: {examples: 20}

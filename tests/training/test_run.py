@@ -52,9 +52,7 @@ def test_encoder_and_attention_override_the_preset():
 
 
 def test_the_scores_are_those_of_the_best_checkpoint(train):
-    folder = train(
-        "trainer.max_epochs=12", "stopping.patience=null", "regularization.word_dropout=0"
-    )
+    folder = train("trainer.max_epochs=12", "stopping.patience=null")
     scores, rows = metrics(folder), predictions(folder)
     last = torch.load(folder / "checkpoints/last.ckpt", weights_only=True)["callbacks"]["History"][
         "rows"
@@ -73,6 +71,7 @@ def test_a_seeded_run_repeats_exactly_and_another_seed_does_not(train):
     options = [
         "ngram_evidence=2",
         "regularization.adversarial=0.1",
+        "regularization.word_dropout=0.1",
     ]
     first, again, other = (predictions(train(f"seed={seed}", *options)) for seed in (0, 0, 1))
     assert first == again != other

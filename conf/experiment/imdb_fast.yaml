@@ -1,6 +1,6 @@
 # @package _global_
 # python train.py experiment=imdb_fast
-# About 0.93 on IMDB, in a minute on two cores. See docs/results.md.
+# Over 0.92 on IMDB, in under a minute on two cores. See docs/results.md.
 defaults:
   - override /data: imdb
   - override /embedding: minilm

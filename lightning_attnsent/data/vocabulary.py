@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
+from zlib import crc32
 
 import numpy as np
 from annotated_types import Gt
@@ -67,7 +68,10 @@ class Words(TokenizerRecipe):
             for block in blocks(alike, 256):
                 for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(" ".join(block))):
                     counts[word] += count
-        common = [word for word, _ in counts.most_common(self.max_size - 1)]
+        # A hash breaks ties. If the rows' order did, then in a file that is sorted by label only
+        # the last class would have unknown words, and the model would learn that.
+        ranked = sorted(counts, key=lambda word: (-counts[word], crc32(word.encode()), word))
+        common = ranked[: self.max_size - 1]
         tokenizer.model = models.WordLevel(
             {w: i for i, w in enumerate([UNKNOWN, *common])}, UNKNOWN
         )

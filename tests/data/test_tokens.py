@@ -78,6 +78,14 @@ def test_word_pieces_are_merged_into_the_users_words(hub_model):
     assert segmented.words.tolist() == [0, 0, 1, 1, 2]
 
 
+def test_a_full_vocabulary_does_not_give_away_the_label_of_a_sorted_file():
+    """Or the unknown token would stand for the class that comes last."""
+    texts = [f"{label}{i}" for label in ("bad", "good") for i in range(500)]
+    known = Words(max_size=501).fit(texts).get_vocab()
+    assert 200 < sum(word.startswith("bad") for word in known) < 300
+    assert Words(max_size=501).fit(texts[::-1]).get_vocab() == known
+
+
 def test_the_vocabulary_keeps_the_commonest_words():
     fitted = Words(max_size=3).fit(["b a, c", "A! b a"])
     assert [fitted.id_to_token(i) for i in (1, 2, 3)] == ["a", "b", None]

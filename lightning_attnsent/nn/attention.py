@@ -64,13 +64,15 @@ class Bahdanau(Attention, Accelerated):
     def score(self, query: Tensor, keys: Tensor) -> Tensor:
         # The keys' bias joins the query, where it is added once for a text and not once a token.
         query = self.query(query) + (self.key.bias if self.biased else 0)
-        keys = F.linear(keys, self.key.weight)
         if self.use_kernel(keys):
             from lightning_attnsent.nn.kernels.additive import AdditiveScore
+            from lightning_attnsent.nn.kernels.linear import Linear
 
+            projected = Linear.apply(keys.flatten(0, 1), self.key.weight, None)
+            keys = projected.unflatten(0, keys.shape[:2])
             scores = AdditiveScore.apply(query, keys, self.v.weight[0])
             return scores + self.v.bias if self.biased else scores
-        return self.v(torch.tanh(query[:, None] + keys))[..., 0]
+        return self.v(torch.tanh(query[:, None] + F.linear(keys, self.key.weight)))[..., 0]
 
 
 class LuongConcat(Bahdanau):

@@ -21,6 +21,10 @@ _FEATURES = getattr(config, "CPU_FEATURES", None) or get_host_cpu_features()
 COLUMNS = 64 if "+avx512f" in _FEATURES else 16
 
 
+def padded(width: int) -> int:
+    return width + -width % COLUMNS
+
+
 def panels(matrix: Tensor) -> Tensor:
     """(depth, width) -> (panel, depth, COLUMNS), with the width padded by zeros."""
     if spare := -matrix.shape[1] % COLUMNS:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numba import prange
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from lightning_attnsent.nn.kernels import cells
 from lightning_attnsent.nn.kernels.cells import copy, flush, step, step_back
-from lightning_attnsent.nn.kernels.matmul import COLUMNS, add_product, panels
+from lightning_attnsent.nn.kernels.linear import Linear
+from lightning_attnsent.nn.kernels.matmul import COLUMNS, add_product, padded, panels
 from lightning_attnsent.nn.kernels.runtime import (
     Floats,
     Ints,
@@ -101,10 +101,6 @@ def _backward(
         )  # fmt: skip
 
 
-def _padded(width: int) -> int:
-    return width + -width % COLUMNS
-
-
 class _Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -116,7 +112,7 @@ class _Recurrence(torch.autograd.Function):
         size = -(-batch // parts)
         order = np.argsort(-lengths.numpy(), kind="stable")
         h, c = torch.zeros(2, parts, size, hidden)  # unlike NumPy, aligned to cache lines
-        u = torch.zeros(parts, size, _padded(gates))
+        u = torch.zeros(parts, size, padded(gates))
         states = torch.zeros(batch, time, hidden)
         kept = torch.empty(parts, time if train else 1, size, cells.KEPT[cell] * hidden)
         launch(
@@ -133,16 +129,16 @@ class _Recurrence(torch.autograd.Function):
         weight, index, lengths, states, kept = ctx.saved_tensors
         parts, size, cell, reverse, order, shared, distinct = ctx.plan
         gates, hidden = weight.shape
-        dh, dc = torch.zeros(2, parts, size, _padded(hidden))
+        dh, dc = torch.zeros(2, parts, size, padded(hidden))
         # The spare columns keep the rows of a panel out of the same cache sets. Those of `old_h`
         # are ones, which makes the bias's gradient one more row of the weights'.
         old_h = torch.ones(parts, _BACKLOG + size, hidden + 16)
-        du = torch.zeros(parts, _BACKLOG + size, _padded(gates) + COLUMNS)
+        du = torch.zeros(parts, _BACKLOG + size, padded(gates) + COLUMNS)
         du_panels = du.unflatten(2, (-1, COLUMNS))[:, :, :-1].transpose(1, 2)
         # Threads that meet the same word need a sum each.
         dx = torch.zeros(parts if shared else 1, distinct, gates)
         learns = any(ctx.needs_input_grad[1:3])
-        d_weights = torch.zeros(parts, hidden + 1 if learns else 0, _padded(gates))
+        d_weights = torch.zeros(parts, hidden + 1 if learns else 0, padded(gates))
         launch(
             _backward, parts, cell, reverse, order, lengths, index, panels(weight), states, kept,
             d_states.contiguous(), dh, dc, old_h, du, du_panels, dx, d_weights,
@@ -164,7 +160,7 @@ def recur(
     parameters: Any = layer
     w_ih, w_hh = parameters.weight_ih_l0, parameters.weight_hh_l0
     b_ih, b_hh = parameters.bias_ih_l0, parameters.bias_hh_l0
-    x = F.linear(vectors.flatten(0, -2), w_ih, b_ih)
+    x = Linear.apply(vectors.flatten(0, -2), w_ih, b_ih)
     shared = index is not None
     if index is None:
         index = torch.arange(len(x)).view(vectors.shape[:2])

@@ -1,6 +1,6 @@
 # @package _global_
 # python train.py experiment=imdb_best
-# About 0.93 on IMDB, in three minutes on two cores. See docs/results.md.
+# About 0.93 on IMDB, in two minutes on two cores. See docs/results.md.
 defaults:
   - override /data: imdb
   - override /embedding: minilm

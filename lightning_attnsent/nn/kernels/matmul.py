@@ -27,7 +27,7 @@ def padded(width: int) -> int:
 
 def panels(matrix: Tensor) -> Tensor:
     """(depth, width) -> (panel, depth, COLUMNS), with the width padded by zeros."""
-    if spare := -matrix.shape[1] % COLUMNS:
+    if spare := padded(matrix.shape[1]) - matrix.shape[1]:
         matrix = F.pad(matrix, (0, spare))
     return matrix.unflatten(1, (-1, COLUMNS)).transpose(0, 1).contiguous()
 

@@ -65,7 +65,7 @@ def load(*overrides: str) -> SentimentData:
     from hydra import compose, initialize_config_module
     from omegaconf import OmegaConf
 
-    from lightning_attnsent.training.run import load_data
+    from lightning_attnsent.integrations.job import load_data
     from lightning_attnsent.training.settings import parse
 
     with initialize_config_module("lightning_attnsent.conf", version_base="1.3"):

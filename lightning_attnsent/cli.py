@@ -48,7 +48,7 @@ def _load(
 @app.command()
 def train() -> None:
     """Train a model, or sweep with -m. Takes Hydra overrides, such as model=gru_luong data=yelp."""
-    from lightning_attnsent.app import main
+    from lightning_attnsent.integrations.app import main
 
     main()
 
@@ -158,7 +158,8 @@ def compare(
     """Rank the runs below a folder, and say which differences are real."""
     from rich import get_console
 
-    from lightning_attnsent.sweeps import comparison, leaderboard
+    from lightning_attnsent.reporting import leaderboard
+    from lightning_attnsent.runs import comparison
 
     found = comparison.compare(directory)
     if as_json:
@@ -189,7 +190,7 @@ def dashboard(
     project: Annotated[str, Option(help="The W&B project.")] = "lightning-attnsent",
 ) -> None:
     """Create a W&B workspace with curves, sweep plots and heatmaps."""
-    from lightning_attnsent.reporting.dashboard import create_dashboard
+    from lightning_attnsent.integrations.wandb_dashboard import create_dashboard
 
     print(create_dashboard(entity, project))
 
@@ -197,7 +198,7 @@ def dashboard(
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def sync(directory: Path, context: typer.Context) -> None:
     """Upload the offline W&B runs below a folder, even a moved one. Takes `wandb sync` options."""
-    from lightning_attnsent.sweeps.sync import upload
+    from lightning_attnsent.integrations.wandb_sync import upload
 
     raise typer.Exit(upload(directory, *context.args))
 

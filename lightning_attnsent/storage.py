@@ -1,18 +1,24 @@
-"""Files that are either whole or absent, and the cache built on them."""
+"""Files that are either whole or absent, keys that identify results, and the cache."""
 
+import dataclasses
+import inspect
 import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
 
 import platformdirs
 import xxhash
 from filelock import FileLock
 
+from lightning_attnsent.errors import UserError
+
 BEST_CHECKPOINT = "checkpoints/best.ckpt"  # in a run's folder
+T = TypeVar("T")
 
 
 @contextmanager
@@ -32,39 +38,80 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
-def cache_dir() -> Path:
-    return Path(os.environ.get("ATTNSENT_CACHE") or platformdirs.user_cache_dir("attnsent"))
-
-
 def digest(parts: Iterable[str | bytes]) -> str:
-    """A cache key for a sequence of values."""
+    """A checksum of a sequence. Runs store such checksums, so the method must not change."""
     state = xxhash.xxh3_128()
     for part in parts:
         state.update(xxhash.xxh3_128_digest(part.encode() if isinstance(part, str) else part))
     return state.hexdigest()
 
 
-def file_digest(path: Path, *context: str) -> str:
-    """A cache key for a file's content and the way in which it is read."""
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
-        return digest(chain(context, iter(lambda: file.read(1 << 20), b"")))
+        return digest(iter(lambda: file.read(1 << 20), b""))
 
 
-def cached(name: str, write: Callable[[Path], object]) -> Path:
-    """The cache's file `name`. If it is missing, one process writes it while the others wait."""
-    path = cache_dir() / name
-    if not path.exists():
+def key_of(value: Any) -> str:
+    """The key of a result, from everything that it depends on.
+
+    A path counts by its content, a module by its code, a package by that of its modules, a
+    dataclass by its code and fields, a container by its items, and anything else by its `repr`.
+    """
+    if isinstance(value, Path) and value.is_dir():
+        files = (path for path in sorted(value.rglob("*")) if path.is_file())
+        return key_of({path.relative_to(value).as_posix(): path for path in files})
+    if isinstance(value, Path) and value.is_file():
+        return file_digest(value)
+    if isinstance(value, ModuleType):
+        file = Path(getattr(value, "__file__", None) or value.__name__)  # a notebook has no file
+        return key_of(sorted(file.parent.glob("*.py")) if file.stem == "__init__" else file)
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        code = [inspect.getmodule(kind) for kind in type(value).__mro__]
+        return key_of([type(value).__name__, code, fields])
+    if isinstance(value, Mapping):
+        return key_of(sorted(value.items(), key=lambda item: str(item[0])))
+    if isinstance(value, list | tuple):
+        return digest(chain("[", map(key_of, value)))
+    return digest([value.tobytes() if hasattr(value, "tobytes") else repr(value)])
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("ATTNSENT_CACHE") or platformdirs.user_cache_dir("attnsent"))
+
+
+def cached(
+    kind: str, depends_on: Any, write: Callable[[Path], object], read: Callable[[Path], T]
+) -> T:
+    """Read the cache's file for `depends_on`. If it is missing or cut short, one process writes
+    it while the others wait."""
+    path = cache_dir() / kind / key_of(depends_on)
+    with writing_to_cache():
+        with suppress(Exception):  # broken bytes can raise nearly anything in a reader
+            return read(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{path}.lock"):
-            if not path.exists():
-                with atomic(path) as partial:
-                    write(partial)
-    return path
+            with suppress(Exception):
+                return read(path)
+            with atomic(path) as partial:
+                write(partial)
+    return read(path)
 
 
-@dataclass
-class Shelf:
-    """Bytes by key, a file for each, which any number of processes may share."""
+@contextmanager
+def writing_to_cache() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(
+            f"Cannot fill the cache {cache_dir()} ({error}). Free some space, or set "
+            "ATTNSENT_CACHE to a folder that you can write to."
+        ) from error
+
+
+@dataclasses.dataclass
+class BytesByKey:
+    """A mapping with a file for each entry, which any number of processes may share."""
 
     folder: Path
 
@@ -75,5 +122,5 @@ class Shelf:
         return (self.folder / digest([key])).read_bytes()
 
     def __setitem__(self, key: bytes, value: bytes) -> None:
-        with atomic(self.folder / digest([key])) as partial:
+        with writing_to_cache(), atomic(self.folder / digest([key])) as partial:
             partial.write_bytes(value)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from fixtures import command, probes_on_the_path, released  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 TINY = ["embedding.size=8", "encoder.hidden_size=8", "trainer.max_epochs=2", "trainer=cpu"]
@@ -40,8 +41,8 @@ def train(tmp_path_factory):
         from hydra import compose, initialize_config_module
         from omegaconf import open_dict
 
-        from lightning_attnsent import app
-        from lightning_attnsent.training.process import prepare_process
+        from lightning_attnsent.integrations import app
+        from lightning_attnsent.integrations.process import prepare_process
 
         prepare_process()
         given = {override.partition("=")[0] for override in overrides}

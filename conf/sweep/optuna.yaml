@@ -20,7 +20,7 @@ hydra:
 
 callbacks:
   pruning:
-    _target_: lightning_attnsent.sweeps.pruning.Pruning
+    _target_: lightning_attnsent.integrations.pruning.Pruning
     startup_trials: 5
     warmup_epochs: 3
     metric: ${hydra:sweeper.metric}

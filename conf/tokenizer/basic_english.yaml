@@ -1,2 +1,2 @@
-_target_: lightning_attnsent.data.torchtext_support.BasicEnglish
+_target_: lightning_attnsent.integrations.torchtext.BasicEnglish
 max_size: 30000

@@ -1,4 +1,4 @@
 # Chosen by the embeddings that bring their own tokenizer.
-_target_: lightning_attnsent.data.pretrained.HubTokenizer
+_target_: lightning_attnsent.text.pretrained.HubTokenizer
 name: ${embedding.name}
 revision: ${embedding.revision}

@@ -1,2 +1,2 @@
-_target_: lightning_attnsent.data.vocabulary.Words
+_target_: lightning_attnsent.text.vocabulary.Words
 max_size: 30000

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from lightning_attnsent.data.chunks import Ints
-from lightning_attnsent.data.tokens import Tokens
+from lightning_attnsent.text.chunks import Ints
+from lightning_attnsent.text.tokens import Tokens
 
 
 class Batch(NamedTuple):

@@ -1,21 +1,22 @@
 """The LightningDataModule: source, splits, tokens, batches."""
 
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+import tokenizers
 import torch
 from pytorch_lightning import LightningDataModule
 from safetensors import safe_open
 from safetensors.numpy import save_file
 from torch.utils.data import DataLoader
 
+from lightning_attnsent import text
 from lightning_attnsent.data.batching import Batch, Batches, LengthSampler
 from lightning_attnsent.data.sources import Source
 from lightning_attnsent.data.splits import Rows, Splitter
-from lightning_attnsent.data.tokens import Tokenizer, Tokens
-from lightning_attnsent.data.vocabulary import TokenizerRecipe, Words
-from lightning_attnsent.storage import cached, digest
+from lightning_attnsent.storage import cached
+from lightning_attnsent.text.tokens import Tokenizer, Tokens
+from lightning_attnsent.text.vocabulary import TokenizerRecipe, Words
 
 
 class SentimentData(LightningDataModule):
@@ -50,11 +51,15 @@ class SentimentData(LightningDataModule):
             arrays = {"ids": tokens.ids, "lengths": tokens.lengths, "counts": tokens.counts}
             save_file(arrays, path, {"tokenizer": definition})
 
-        recipe = f"{version('lightning-attnsent')} {self.recipe} {self.max_tokens}"
-        key = digest([recipe, splits.digest(), splits.train.tobytes(), used.tobytes()])
-        with safe_open(cached(f"tokens/{key}.safetensors", tokenize), "np") as file:
-            self.tokenizer = Tokenizer(file.metadata()["tokenizer"], self.max_tokens)
-            self.tokens = Tokens.of(*map(file.get_tensor, ["ids", "lengths", "counts"]))
+        def read(path: Path) -> tuple[Tokenizer, Tokens]:
+            with safe_open(path, "np") as file:
+                tokens = Tokens.of(*map(file.get_tensor, ["ids", "lengths", "counts"]))
+                return Tokenizer(file.metadata()["tokenizer"], self.max_tokens), tokens
+
+        code = [text, tokenizers.__version__]
+        settings = [self.recipe, repr(self.recipe), self.max_tokens]
+        rows = [splits.digest(), splits.train, used]
+        self.tokenizer, self.tokens = cached("tokens", [code, settings, rows], tokenize, read)
 
     @property
     def training_tokens(self) -> int:

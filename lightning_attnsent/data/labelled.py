@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lightning_attnsent.data.columns import Column, Row, as_text, find_label, find_text, label_key
-from lightning_attnsent.data.tables import Table, open_table
-from lightning_attnsent.data.textfiles import MAX_TEXT_CHARACTERS
 from lightning_attnsent.errors import UserError
+from lightning_attnsent.tables.columns import Column, Row, as_text, find_label, find_text, label_key
+from lightning_attnsent.tables.reader import Table, open_table
+from lightning_attnsent.tables.textfiles import MAX_TEXT_CHARACTERS
 
 MAX_CLASSES = 1000
 FEW_CLASSES = 20  # more than this, with under two rows each, are ids

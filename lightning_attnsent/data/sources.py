@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ import pyarrow.feather
 from lightning_attnsent.data.downloads import download, is_archive, members
 from lightning_attnsent.data.labelled import Labelled, read_labelled
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.storage import cached, file_digest
+from lightning_attnsent.storage import cached
 
 
 @dataclass
@@ -95,9 +95,12 @@ class Published(Source):
         if not path.exists():
             raise UserError(f"{path} does not exist. Correct data.path, or drop it to download.")
         if is_archive(path):  # unpacking takes ten times as long as reading the parsed rows
-            name = f"corpora/{file_digest(path, type(self).__name__, self.sha256)}.arrow"
-            parsed = cached(name, lambda to: pa.feather.write_feather(self._table(path), to))
-            table = pa.feather.read_table(parsed)
+            table = cached(
+                "corpora",
+                replace(self, path=path),
+                lambda to: pa.feather.write_feather(self._table(path), to),
+                pa.feather.read_table,
+            )
         else:
             table = self._table(path)
         parts = [table.filter(pa.compute.equal(table["part"], p)) for p in ("train", "test")]

@@ -9,10 +9,10 @@ import numpy.typing as npt
 import xxhash
 from annotated_types import Ge, Gt, Lt
 
-from lightning_attnsent.data.columns import label_key
 from lightning_attnsent.data.sources import Corpus
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.storage import digest
+from lightning_attnsent.tables.columns import label_key
 
 Rows = npt.NDArray[np.int64]
 Hashes = npt.NDArray[np.uint64]

@@ -8,13 +8,13 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from lightning_attnsent.data.chunks import Ints, blocks
-from lightning_attnsent.data.tokens import Segmented, Tokens
 from lightning_attnsent.errors import import_extra
 from lightning_attnsent.inference.results import Method
 from lightning_attnsent.inference.running import batches, logits_of
 from lightning_attnsent.nn import Classifier, Embedded
 from lightning_attnsent.nn.encoders import RecurrentEncoder
+from lightning_attnsent.text.chunks import Ints, blocks
+from lightning_attnsent.text.tokens import Segmented, Tokens
 
 Weights = npt.NDArray[np.floating]
 _INTEGRATION_STEPS = 32

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lightning_attnsent.data.tokens import Tokens
 from lightning_attnsent.inference.explaining import Weights, word_weights
 from lightning_attnsent.inference.predictor import Predictor
 from lightning_attnsent.inference.results import Method
 from lightning_attnsent.inference.running import probabilities_of
+from lightning_attnsent.text.tokens import Tokens
 
 TOP_SHARE = 0.2
 

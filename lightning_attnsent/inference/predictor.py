@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 import numpy.typing as npt
 
-from lightning_attnsent.data.tokens import Tokenizer, Tokens
+from lightning_attnsent.checkpoint import load_model
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference import explaining
-from lightning_attnsent.inference.checkpoint import load_model
 from lightning_attnsent.inference.results import Explanation, Method, Prediction, Word
 from lightning_attnsent.inference.running import probabilities_of
 from lightning_attnsent.nn import Classifier
 from lightning_attnsent.nn.kernels import set_fast
+from lightning_attnsent.text.tokens import Tokenizer, Tokens
 
 
 class Predictor:

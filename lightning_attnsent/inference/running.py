@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from lightning_attnsent.data.batching import by_budget
-from lightning_attnsent.data.chunks import Ints
-from lightning_attnsent.data.tokens import Tokens
 from lightning_attnsent.nn import Classifier
+from lightning_attnsent.text.chunks import Ints
+from lightning_attnsent.text.tokens import Tokens
 
 # On the CPU a batch's states should stay in the cache; a GPU needs many texts to be busy.
 _CPU_TOKENS, _GPU_TOKENS = 32_768, 131_072

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from lightning_attnsent.data.columns import Row, as_text, distinct_names, find_text
-from lightning_attnsent.data.tables import STDIN, open_table
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.results import Prediction
 from lightning_attnsent.inference.streaming import console, in_blocks
-from lightning_attnsent.inference.writers import write_rows
+from lightning_attnsent.tables.columns import Row, as_text, distinct_names, find_text
+from lightning_attnsent.tables.reader import STDIN, open_table
+from lightning_attnsent.tables.writers import write_rows
 
 DECIMALS = 6
 

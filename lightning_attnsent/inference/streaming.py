@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import Progress, TextColumn
 
-from lightning_attnsent.data.chunks import blocks
-from lightning_attnsent.data.columns import Row
-from lightning_attnsent.data.tables import Table
+from lightning_attnsent.tables.columns import Row
+from lightning_attnsent.tables.reader import Table
+from lightning_attnsent.text.chunks import blocks
 
 BLOCK_ROWS = 16_384  # the more, the more words repeat and are tokenized only once
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)

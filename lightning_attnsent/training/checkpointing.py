@@ -11,8 +11,8 @@ from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
 from lightning_attnsent.errors import UserError
+from lightning_attnsent.runs.folder import RunFolder
 from lightning_attnsent.storage import atomic
-from lightning_attnsent.training.folder import RunFolder
 from lightning_attnsent.training.history import History
 
 

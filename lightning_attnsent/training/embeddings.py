@@ -8,14 +8,14 @@ from typing import Annotated, Any
 import numpy as np
 from annotated_types import Gt
 
-from lightning_attnsent.data import pretrained
+from lightning_attnsent.checkpoint import Spec
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.data.downloads import download
-from lightning_attnsent.data.tokens import Tokenizer
 from lightning_attnsent.errors import UserError, import_extra
-from lightning_attnsent.inference.checkpoint import Spec
 from lightning_attnsent.nn.types import Size
-from lightning_attnsent.storage import Shelf, cache_dir, digest
+from lightning_attnsent.storage import BytesByKey, cache_dir, key_of
+from lightning_attnsent.text import pretrained
+from lightning_attnsent.text.tokens import Tokenizer
 
 
 class EmbeddingRecipe:
@@ -127,5 +127,5 @@ class Contextual(EmbeddingRecipe):
         }
 
     def start(self, layer: Any, data: SentimentData) -> list[str]:
-        layer.store = Shelf(cache_dir() / "states" / digest([str(self.origin)]))
+        layer.store = BytesByKey(cache_dir() / "states" / key_of(self.origin))
         return []

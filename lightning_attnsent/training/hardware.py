@@ -17,9 +17,9 @@ from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_attnsent.errors import UserError
+from lightning_attnsent.integrations.process import first_rank, launched_externally, wants_ranks
+from lightning_attnsent.integrations.ranks import SpawnedDDP
 from lightning_attnsent.training.checkpointing import AtomicCheckpointIO
-from lightning_attnsent.training.process import first_rank, launched_externally, wants_ranks
-from lightning_attnsent.training.ranks import SpawnedDDP
 
 
 def choose_accelerator(accelerator: str) -> str:

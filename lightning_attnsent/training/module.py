@@ -14,10 +14,10 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
+from lightning_attnsent.checkpoint import ModelCard, Spec
 from lightning_attnsent.data.batching import Batch
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.inference.checkpoint import ModelCard, Spec
 from lightning_attnsent.metrics import Outcome, fit_temperature
 from lightning_attnsent.nn import Embedded
 from lightning_attnsent.nn.types import Share

@@ -11,7 +11,7 @@ import torch
 from omegaconf import OmegaConf
 
 from lightning_attnsent import Predictor, conf
-from lightning_attnsent.inference.checkpoint import load_model
+from lightning_attnsent.checkpoint import load_model
 from lightning_attnsent.inference.export import export
 
 CONF = Path(conf.__file__).parent

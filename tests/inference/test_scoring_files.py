@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from lightning_attnsent.data.tables import open_table
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.results import Prediction
 from lightning_attnsent.inference.scoring import score_file
 from lightning_attnsent.inference.streaming import BLOCK_ROWS
-from lightning_attnsent.inference.writers import write_table
+from lightning_attnsent.tables.reader import open_table
+from lightning_attnsent.tables.writers import write_table
 
 LABELS = ["bad", "good"]
 ADDED = ["prediction", "confidence", "probability_bad", "probability_good", "flag"]

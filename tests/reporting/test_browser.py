@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from lightning_attnsent.inference.results import Explanation, Prediction, Word
+from lightning_attnsent.reporting.leaderboard import comparison_page
 from lightning_attnsent.reporting.pages import RunReport, explanation_page, run_page
-from lightning_attnsent.sweeps.comparison import Comparison, Entry, Leaderboard
-from lightning_attnsent.sweeps.leaderboard import comparison_page
-from lightning_attnsent.sweeps.runs import LeftOut
-from lightning_attnsent.sweeps.side_by_side import SideBySide
+from lightning_attnsent.reporting.side_by_side import SideBySide
+from lightning_attnsent.runs.comparison import Comparison, Entry, Leaderboard
+from lightning_attnsent.runs.reading import LeftOut
 
 MARKUP = '<script>alert(1)</script> <img src="x.png"> <unk> &amp; 很好吃 😍'
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]

@@ -1,6 +1,7 @@
 import os
 import signal
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -12,9 +13,17 @@ def probes_on_the_path(monkeypatch):
 
 
 @pytest.fixture
+def released(tmp_path):
+    """What the first release stored, unpacked into `tmp_path`: see fixtures/make_format1.sh."""
+    with tarfile.open(Path(__file__).parents[1] / "fixtures/format1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+@pytest.fixture
 def command(monkeypatch, tmp_path):
     """The command line, without the seconds that a new process takes. Returns the exit status."""
-    from lightning_attnsent.app import main
+    from lightning_attnsent.integrations.app import main
 
     def run(*arguments):
         monkeypatch.chdir(tmp_path)

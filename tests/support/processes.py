@@ -49,7 +49,7 @@ def ends_soon(pid):
 
 
 def wandb_logs(run):
-    from lightning_attnsent.sweeps.sync import read_log
+    from lightning_attnsent.integrations.wandb_sync import read_log
 
     return [list(read_log(log)) for log in sorted(Path(run).glob("wandb/offline-run-*/*.wandb"))]
 

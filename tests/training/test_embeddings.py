@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from lightning_attnsent import Predictor, UserError
-from lightning_attnsent.data.pretrained import text_vectors
-from lightning_attnsent.inference.checkpoint import load_model
+from lightning_attnsent.checkpoint import load_model
 from lightning_attnsent.inference.export import export
 from lightning_attnsent.nn import contextual
+from lightning_attnsent.text.pretrained import text_vectors
 
 QUICK = [
     "trainer.max_epochs=1",

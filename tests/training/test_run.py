@@ -11,7 +11,8 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.plugins import MixedPrecision
 
 from lightning_attnsent import Predictor, UserError, conf
-from lightning_attnsent.training import run, settings
+from lightning_attnsent.integrations import job as run
+from lightning_attnsent.training import settings
 
 SHIPPED = sorted(
     f"{path.parent.name}={path.stem}"

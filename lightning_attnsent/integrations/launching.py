@@ -1,0 +1,121 @@
+"""Running a sweep's jobs through any Hydra launcher, each in a folder of its own."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
+from dataclasses import dataclass, field
+from os import environ
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.utils import env_override
+from hydra.plugins.launcher import Launcher
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf
+
+from lightning_attnsent.errors import UserError
+from lightning_attnsent.integrations.process import launched_externally, wants_ranks
+from lightning_attnsent.runs.folder import Ending, RunFolder
+from lightning_attnsent.runs.identity import fingerprint, new_record
+
+# PyTorch and Arrow follow the first, and tokenizers the last.
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS")
+
+
+class Job(NamedTuple):
+    name: str  # what sets it apart in its sweep
+    overrides: Sequence[str]
+
+    @property
+    def arguments(self) -> list[str]:
+        name = QuotedString(self.name.replace("$", ""), Quote.single).with_quotes()
+        return [*self.overrides, f"hydra.job.name={name}"]
+
+
+def job_folder(*, _root_: DictConfig) -> str:
+    """As in `attention-none_seed-0_3fa2c1d8`, which needs no quoting in a shell or an override.
+
+    Only the fingerprint identifies the job, since a wider sweep gives the same job a longer name.
+    """
+    suffix = f"_{fingerprint(_root_)}"
+    if earlier := sorted(Path(_root_.hydra.sweep.dir).glob(f"*{suffix}")):
+        return earlier[0].name
+    title = _root_.hydra.job.name.partition(": ")[0]  # of a trial, its number is enough
+    words = (re.sub(r"=.*[/\\]", "=", word) for word in title.split())
+    name = "_".join(re.sub(r"[^A-Za-z0-9_.]+", "-", word).strip("-.") for word in words)
+    return name[:64] + suffix
+
+
+@dataclass
+class Pool:
+    """A launcher, with what all sweeps need around it. `endings` has one for each job so far."""
+
+    launcher: Launcher
+    context: HydraContext
+    config: DictConfig
+    endings: list[Ending] = field(default_factory=list)
+
+    @property
+    def kind(self) -> str:
+        return str(self.config.hydra.runtime.choices["hydra/launcher"])
+
+    @property
+    def width(self) -> int:
+        """How many jobs run at once on this machine."""
+        from joblib import cpu_count, effective_n_jobs
+
+        if self.kind == "joblib":
+            return int(effective_n_jobs(self.config.hydra.launcher.n_jobs))
+        return int(cpu_count()) if self.kind == "submitit_local" else 1
+
+    def check(self, jobs: Sequence[Job]) -> None:
+        """Refuse what cannot work before any job runs. Composing is slow, so seeds are left out."""
+        if launched_externally() and not self.kind.startswith("submitit"):
+            raise UserError("Each rank would run the whole sweep. Drop torchrun or srun, or -m.")
+        distinct = {tuple(o for o in job.overrides if not o.startswith("seed=")) for job in jobs}
+        for overrides in sorted(distinct):
+            trainer: Any = OmegaConf.to_container(self.compose(overrides).trainer)
+            hardware = (trainer[key] for key in ("strategy", "devices", "num_nodes"))
+            if self.kind == "joblib" and wants_ranks(*hardware):
+                raise UserError("joblib cannot start DDP's ranks. Drop hydra/launcher=joblib.")
+
+    def compose(self, overrides: Sequence[str]) -> DictConfig:
+        return self.context.config_loader.load_sweep_config(self.config, list(overrides))
+
+    def run(self, jobs: Sequence[Job]) -> list[Ending]:
+        first = len(self.endings)
+        size = self.width if self.kind == "submitit_local" else len(jobs)  # it has no queue
+        with env_override(self._thread_limits(min(self.width, len(jobs)))):
+            for start in range(0, len(jobs), size):
+                self._launch(jobs[start : start + size])
+        return self.endings[first:]
+
+    def _thread_limits(self, jobs: int) -> dict[str, str]:
+        from joblib import cpu_count
+
+        if self.width == 1:
+            return {}
+        share = environ.get("OMP_NUM_THREADS") or str(max(1, cpu_count() // jobs))
+        return {name: environ.get(name, share) for name in _THREAD_LIMITS}
+
+    def _launch(self, jobs: Sequence[Job]) -> None:
+        try:
+            results = self.launcher.launch([job.arguments for job in jobs], len(self.endings))
+            self.endings += [result.return_value for result in results]
+        except BrokenExecutor:
+            # One dead worker ends all of joblib's. Halving finds its job, and the others continue.
+            if len(jobs) == 1:
+                self._record_death(jobs[0])
+            else:
+                self._launch(jobs[: len(jobs) // 2])
+                self._launch(jobs[len(jobs) // 2 :])
+
+    def _record_death(self, job: Job) -> None:
+        config = self.compose(job.arguments)
+        config.hydra.job.num = len(self.endings)
+        folder = RunFolder(Path(config.hydra.sweep.dir, str(config.hydra.sweep.subdir)))
+        task = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        record = folder.record() or new_record(task, config.hydra)
+        folder.fail(record, "Its process died, perhaps for lack of memory.")
+        self.endings.append(Ending("failed"))

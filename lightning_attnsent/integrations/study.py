@@ -1,0 +1,131 @@
+"""An Optuna study, stored in its sweep's folder."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import optuna
+from filelock import FileLock, Timeout
+from hydra.core.override_parser.types import Override
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.storages import JournalStorage
+from optuna.storages.journal import JournalFileBackend
+from optuna.trial import TrialState
+
+from lightning_attnsent.errors import UserError
+from lightning_attnsent.runs.folder import Ending
+
+NAME = "search"
+_DIRECTIONS: dict[str, Literal["minimize", "maximize"]] = {
+    "val/loss": "minimize",
+    "val/accuracy": "maximize",
+    "val/macro_f1": "maximize",
+    "val/auroc": "maximize",
+}
+
+optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+
+def storage(directory: Path) -> JournalStorage:
+    """A journal, which unlike SQLite is safe on a cluster's network file system."""
+    return JournalStorage(JournalFileBackend(str(directory / "study.log")))
+
+
+def search_space(overrides: Sequence[Override]) -> dict[str, BaseDistribution]:
+    space = {override.get_key_element(): _distribution(override) for override in overrides}
+    if "seed" in space:
+        raise UserError("A search over seeds would pick the easiest split. Give one seed.")
+    if not space:
+        raise UserError("Nothing is left to search. Add a range: 'optimizer.lr=interval(0,0.01)'.")
+    return space
+
+
+def _distribution(override: Override) -> BaseDistribution:
+    sweep: Any = override.value()
+    try:
+        if override.is_interval_sweep():
+            log = "log" in sweep.tags
+            if isinstance(sweep.start, int) and isinstance(sweep.end, int):
+                return IntDistribution(sweep.start, sweep.end, log=log)
+            return FloatDistribution(sweep.start, sweep.end, log=log)
+        return CategoricalDistribution(list(override.sweep_string_iterator()))
+    except ValueError as error:
+        raise UserError(f"{override.input_line}: {error}") from error
+
+
+@dataclass
+class Study:
+    directory: Path
+    metric: str
+    space: dict[str, BaseDistribution]
+    seed: int
+
+    @contextmanager
+    def opened(self, settings: str) -> Iterator[None]:
+        """Hold the study for this process. `settings` identifies all that is not searched."""
+        if self.metric not in _DIRECTIONS:
+            raise UserError(f"Set hydra.sweeper.metric to one of {', '.join(_DIRECTIONS)}.")
+        self.directory.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.directory / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise UserError(f"Another search is running in {self.directory}.") from None
+        with lock:
+            self.study = optuna.create_study(
+                storage=storage(self.directory),
+                study_name=NAME,
+                direction=_DIRECTIONS[self.metric],
+                load_if_exists=True,
+            )
+            space = {k: optuna.distributions.distribution_to_json(d) for k, d in self.space.items()}
+            question = [settings, self.metric, space]
+            if self.study.user_attrs.get("question", question) != question:
+                raise UserError(
+                    f"{self.directory} holds a search with other settings, ranges or metric. "
+                    "Choose another hydra.sweep.dir."
+                )
+            self.study.set_user_attr("question", question)
+            yield
+
+    def next_trials(self, width: int, total: int) -> dict[int, list[str]]:
+        """Overrides by trial number: of trials that were interrupted, else of new ones."""
+        numbers = [trial.number for trial in self.study.get_trials(states=[TrialState.RUNNING])]
+        while len(numbers) < width and (count := len(self.study.trials)) < total:
+            # With one seed for all trials, a resumed search would propose its first points again.
+            self.study.sampler = optuna.samplers.TPESampler(seed=hash((self.seed, count)) % 2**32)
+            numbers.append(self.study.ask(self.space).number)
+        trials = self.study.trials
+        return {number: self._overrides(trials[number]) for number in numbers[:width]}
+
+    def tell(self, number: int, ending: Ending) -> None:
+        value = ending.metrics.get(self.metric, math.nan)
+        if math.isfinite(value):
+            self.study.tell(number, value)
+        else:
+            pruned = ending.status == "pruned"
+            self.study.tell(number, state=TrialState.PRUNED if pruned else TrialState.FAIL)
+
+    def summary(self) -> list[str]:
+        if not self.study.get_trials(states=[TrialState.COMPLETE]):
+            return [f"No trial has finished with a {self.metric}."]
+        best = self.study.best_trial
+        return [
+            f"Best of {len(self.study.trials)} trials: trial {best.number}, "
+            f"{self.metric} {best.value:.4f}, with {' '.join(self._overrides(best))}"
+        ]
+
+    @staticmethod
+    def _overrides(trial: optuna.trial.FrozenTrial) -> list[str]:
+        """Four digits are enough for a hyperparameter, and keep names readable."""
+        return [
+            f"{key}={float(f'{value:.4g}') if isinstance(value, float) else value}"
+            for key, value in trial.params.items()
+        ]

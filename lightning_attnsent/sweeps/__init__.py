@@ -1,1 +1,0 @@
-"""Many runs: searching for settings and comparing the results."""

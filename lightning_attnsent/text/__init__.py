@@ -1,0 +1,1 @@
+"""Tokenizers, vocabularies and pretrained tables. Nothing here needs torch."""

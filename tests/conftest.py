@@ -71,9 +71,9 @@ def python(tmp_path):
     """Run Python in a process of its own, in an empty folder."""
 
     def run(*arguments, check=True, **options):
-        command = [sys.executable, *(str(ROOT / a if a == "train.py" else a) for a in arguments)]
+        line = [sys.executable, *(str(ROOT / a if a == "train.py" else a) for a in arguments)]
         options = {"cwd": tmp_path, "timeout": 240} | options
-        done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+        done = subprocess.run(line, capture_output=True, text=True, check=False, **options)
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
 

@@ -12,6 +12,7 @@ from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference import explaining
 from lightning_attnsent.inference.results import Explanation, Method, Prediction, Word
 from lightning_attnsent.inference.running import probabilities_of
+from lightning_attnsent.inference.texts import as_texts
 from lightning_attnsent.nn import Classifier
 from lightning_attnsent.nn.kernels import set_fast
 from lightning_attnsent.text.tokens import Tokenizer, Tokens
@@ -41,11 +42,11 @@ class Predictor:
 
     def probabilities(self, texts: str | Iterable[str]) -> npt.NDArray[np.float32]:
         """Calibrated probabilities (texts, classes), with the classes in the order of `labels`."""
-        return probabilities_of(self.network, self.tokenizer.encode(_listed(texts)))
+        return probabilities_of(self.network, self.tokenizer.encode(as_texts(texts)))
 
     def predict(self, texts: str | Iterable[str]) -> list[Prediction]:
         """One prediction for each text, in order."""
-        tokens = self.tokenizer.encode(_listed(texts))
+        tokens = self.tokenizer.encode(as_texts(texts))
         return self._predictions(tokens, probabilities_of(self.network, tokens))
 
     def explain(self, text: str, method: Method | str = Method.CONTRIBUTIONS) -> Explanation:
@@ -57,7 +58,7 @@ class Predictor:
     ) -> list[Explanation]:
         if method not in list(Method):
             raise UserError(f"There is no method {method}. Choose from {', '.join(Method)}.")
-        texts, method = _listed(texts), Method(method)
+        texts, method = as_texts(texts), Method(method)
         if method is Method.ATTENTION and not self.network.attends:
             raise UserError("This model has no attention. Use the method contributions.")
         segmented = [self.tokenizer.segment(text) for text in texts]
@@ -97,13 +98,3 @@ class Predictor:
                 strict=True,
             )
         ]
-
-
-def _listed(texts: str | Iterable[str]) -> list[str]:
-    listed = [texts] if isinstance(texts, str) else list(texts)
-    for position, text in enumerate(listed):
-        if not isinstance(text, str):
-            raise UserError(
-                f'Text {position} is {text!r}, not a string. Pass "" for a missing text.'
-            )
-    return listed

@@ -48,7 +48,9 @@ def members(path: Path, wanted: Callable[[str], object]) -> Iterator[tuple[str, 
     """Name and content of the wanted files in a folder, a zip or a tar archive."""
     try:
         if path.is_dir():
-            for folder, _, files in os.walk(path):
+            for folder, folders, files in os.walk(path):
+                folders.sort()
+                files.sort()  # so that the order is the same on every machine
                 for name in filter(wanted, (f"{folder.replace(os.sep, '/')}/{f}" for f in files)):
                     with open(name, "rb", buffering=0) as file:  # noqa: PTH123 (twice as fast)
                         yield name, file.read()

@@ -1,14 +1,14 @@
 """Texts and labels from a user's file, with every row accounted for."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.tables.columns import Column, Row, as_text, find_label, find_text, label_key
+from lightning_attnsent.tables.columns import Column, as_text, find_label, find_text, label_key
 from lightning_attnsent.tables.reader import Table, open_table
 from lightning_attnsent.tables.textfiles import MAX_TEXT_CHARACTERS
 
@@ -19,12 +19,86 @@ MISSING = {"", "na", "n/a", "nan", "null", "#n/a", "#value!", "#ref!", "#div/0!"
 
 @dataclass
 class Labelled:
-    """`skipped` counts rows by reason. `notes` tell the user how the file was understood."""
+    """Texts and their labels.
+
+    `skipped` counts rows by reason, and `notes` tell the user how the file was understood.
+    `rows` holds each text's row in its table, counted from 1 below the header; without it, the
+    texts are numbered in order. `files` holds each text's file, if there are several.
+    """
 
     texts: list[str]
     labels: list[str]
     skipped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    rows: list[int] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+
+
+class LabelledTable:
+    """An open table with its text and label columns. It can be read once.
+
+    Columns are names or numbers from 1. `label_map` renames labels, or drops them with None.
+    Rows that are left out are counted in `table.skipped`.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        source: Path | str,
+        text_column: Column = None,
+        label_column: Column = None,
+        label_map: Mapping[Any, Any] | None = None,
+    ) -> None:
+        self.table, self.source = table, source
+        self.text_at = find_text(table.names, table.sample, text_column)
+        self.label_at = find_label(
+            table.names, table.sample, label_column, self.text_at, table.headed
+        )
+        self.names = [table.names[at].strip() for at in (self.text_at, self.label_at)]
+        self.classes = _Classes(self.names[1], label_map or {})
+        table.notes.append("Text column: {!r}. Label column: {!r}.".format(*self.names))
+
+    def rows(self) -> Iterator[tuple[int, str, str]]:
+        """Number, text and label of each row that has a text. A missing label is empty."""
+        skipped = self.table.skipped
+        for number, row in enumerate(self.table.rows, 1):
+            text = _text(row[self.text_at], self.source)
+            written = as_text(row[self.label_at]).strip()
+            if not text:
+                skipped["no text"] += 1
+            elif [text, written] == self.names:
+                skipped["repeated header"] += 1
+            elif (label := self.classes[written]) is None:
+                skipped["dropped by the label map"] += 1
+            else:
+                if not label:
+                    skipped["no label"] += 1
+                yield number, text, label
+        if not self.classes.seen:
+            reasons = "".join(f"; {reason}: {rows:,}" for reason, rows in skipped.items())
+            raise UserError(
+                f"{self.source} has no row with both a text in {self.names[0]!r} and a label in "
+                f"{self.names[1]!r}{reasons}."
+            )
+        if unused := self.classes.renames.keys() - map(label_key, self.classes):
+            self.table.notes.append(
+                f"The label map names labels that no row has: {sorted(unused)}."
+            )
+
+    def unlabelled(self) -> Iterator[str]:
+        return (text for _, text, label in self.rows() if not label)
+
+    def read(self) -> Labelled:
+        """The rows that have a label, with each label in one spelling."""
+        numbers, texts, written = zip(*(row for row in self.rows() if row[2]), strict=True)
+        labels, notes = _in_commonest_spelling(written), self.table.notes
+        counts = Counter(labels)
+        if len(counts) > max(FEW_CLASSES, len(labels) / 2):
+            amount = f"{len(counts):,} different values in {len(labels):,} rows"
+            raise _too_many(self.names[1], amount)
+        if lone := [label for label, rows in counts.items() if rows == 1]:
+            notes.append(f"Labels with a single row, which may be typos: {lone[:10]}.")
+        return Labelled(list(texts), labels, self.table.skipped, notes, list(numbers))
 
 
 @contextmanager
@@ -33,45 +107,13 @@ def open_labelled(
     text_column: Column = None,
     label_column: Column = None,
     label_map: Mapping[Any, Any] | None = None,
+    encoding: str | None = None,
 ) -> Iterator[Table]:
-    """A table of two columns, text and label. Its `notes` are complete once its rows are read.
-
-    Columns are names or numbers from 1. `label_map` renames labels, or drops them with None.
-    """
-
-    def rows() -> Iterator[Row]:
-        classes, found = _Classes(label_name, label_map or {}), False
-        for row in table.rows:
-            text, written = as_text(row[text_at]).strip(), as_text(row[label_at]).strip()
-            if len(text) > MAX_TEXT_CHARACTERS:
-                raise UserError(
-                    f"The text {text[:40]!r}... in {path} has {len(text):,} characters; the limit "
-                    f"is {MAX_TEXT_CHARACTERS:,}. Shorten it or remove its row."
-                )
-            if not text:
-                table.skipped["no text"] += 1
-            elif written == label_name and text == text_name:
-                table.skipped["repeated header"] += 1
-            elif label := classes[written]:
-                found = True
-                yield text, label
-            else:
-                table.skipped["dropped by the label map" if label is None else "no label"] += 1
-        if not found:
-            reasons = "".join(f"; {reason}: {rows:,}" for reason, rows in table.skipped.items())
-            raise UserError(
-                f"{path} has no row with both a text in {text_name!r} and a label in "
-                f"{label_name!r}{reasons}."
-            )
-        if unused := classes.renames.keys() - map(label_key, classes):
-            table.notes.append(f"The label map names labels that no row has: {sorted(unused)}.")
-
-    with open_table(path, (text_column, label_column)) as table:
-        text_at = find_text(table.names, table.sample, text_column)
-        label_at = find_label(table.names, table.sample, label_column, text_at, table.headed)
-        text_name, label_name = table.names[text_at].strip(), table.names[label_at].strip()
-        table.notes.append(f"Text column: {text_name!r}. Label column: {label_name!r}.")
-        yield replace(table, names=[text_name, label_name], rows=rows(), types=[])
+    """A table of two columns, text and label. Its `notes` are complete once its rows are read."""
+    with open_table(path, (text_column, label_column), encoding) as table:
+        found = LabelledTable(table, path, text_column, label_column, label_map)
+        rows = ((text, label) for _, text, label in found.rows() if label)
+        yield replace(table, names=found.names, rows=rows, types=[])
 
 
 def read_labelled(
@@ -79,21 +121,46 @@ def read_labelled(
     text_column: Column = None,
     label_column: Column = None,
     label_map: Mapping[Any, Any] | None = None,
+    encoding: str | None = None,
 ) -> Labelled:
-    """All of `open_labelled`, with each label in one spelling."""
-    texts: list[str] = []
-    labels: list[str] = []
-    with open_labelled(path, text_column, label_column, label_map) as table:
-        for text, label in table.rows:
-            texts.append(text)
-            labels.append(label)
-    labels = _in_commonest_spelling(labels)
-    counts = Counter(labels)
-    if len(counts) > max(FEW_CLASSES, len(labels) / 2):
-        raise _too_many(table.names[1], f"{len(counts):,} different values in {len(labels):,} rows")
-    if lone := [label for label, rows in counts.items() if rows == 1]:
-        table.notes.append(f"Labels with a single row, which may be typos: {lone[:10]}.")
-    return Labelled(texts, labels, table.skipped, table.notes)
+    with open_table(path, (text_column, label_column), encoding) as table:
+        return LabelledTable(table, path, text_column, label_column, label_map).read()
+
+
+def read_texts(
+    path: Path, text_column: Column = None, encoding: str | None = None
+) -> Iterator[str]:
+    """A table's texts as a stream, without the empty ones. A single column needs no name."""
+    with open_table(path, [text_column], encoding) as table:
+        at = find_text(table.names, table.sample, text_column) if len(table.names) > 1 else 0
+        yield from filter(None, (_text(row[at], path) for row in table.rows))
+
+
+def joined(parts: Mapping[Path, Labelled]) -> Labelled:
+    """The rows of several files, one file after another."""
+    if len(parts) == 1:
+        return next(iter(parts.values()))
+    whole = Labelled([], [])
+    for path, part in parts.items():
+        whole.texts += part.texts
+        whole.labels += part.labels
+        whole.skipped += part.skipped
+        whole.notes += [f"{path.name}: {note}" for note in part.notes]
+        whole.notes.append(f"{path.name}: {len(part.texts):,} rows.")
+        whole.rows += part.rows
+        whole.files += [str(path)] * len(part.texts)
+    whole.labels = _in_commonest_spelling(whole.labels)
+    return whole
+
+
+def _text(cell: Any, source: Path | str) -> str:
+    text = as_text(cell).strip()
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise UserError(
+            f"The text {text[:40]!r}... in {source} has {len(text):,} characters; the limit "
+            f"is {MAX_TEXT_CHARACTERS:,}. Shorten it or remove its row."
+        )
+    return text
 
 
 class _Classes(dict[str, str | None]):
@@ -122,7 +189,7 @@ def _too_many(column: str, amount: str) -> UserError:
     )
 
 
-def _in_commonest_spelling(labels: list[str]) -> list[str]:
+def _in_commonest_spelling(labels: Sequence[str]) -> list[str]:
     commonest: dict[str, str] = {}
     spelling = {
         label: commonest.setdefault(label_key(label), label)

@@ -2,8 +2,11 @@
 
 import hashlib
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,15 +16,24 @@ import pyarrow.csv
 import pyarrow.feather
 
 from lightning_attnsent.data.downloads import download, is_archive, members
-from lightning_attnsent.data.labelled import Labelled, read_labelled
+from lightning_attnsent.data.labelled import (
+    Labelled,
+    LabelledTable,
+    joined,
+    read_labelled,
+    read_texts,
+)
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.storage import cached
+from lightning_attnsent.tables.columns import Column, as_text
+from lightning_attnsent.tables.reader import Table, open_table, unpacked_name
 
 
 @dataclass
 class Corpus:
-    """Without a `test` part, one is split off. `caveats` accompany every score from this data.
+    """A data set. A `test` or `val` part that it lacks is split off from `train`.
 
+    `caveats` accompany every score from this data. `public` says that anyone may see its texts.
     `subjects` says what each training row is about, if the test rows are about other things. The
     validation rows then are too, or their scores would flatter the model.
     """
@@ -30,6 +42,8 @@ class Corpus:
     test: Labelled | None = None
     caveats: list[str] = field(default_factory=list)
     subjects: list[str] | None = None
+    val: Labelled | None = None
+    public: bool = False
 
 
 class Row(NamedTuple):
@@ -40,13 +54,27 @@ class Row(NamedTuple):
 
 
 class Source:
+    """Loads a data set. A subclass needs only `load`."""
+
+    unlabelled_path: Path | None = None
+
     def load(self) -> Corpus:
         raise NotImplementedError
+
+    def unlabelled(self) -> Iterator[str]:
+        """The texts that have no label, as a stream."""
+        return _unlabelled_texts(self.unlabelled_path)
+
+    @property
+    def name(self) -> str | None:
+        """What runs on this data are called, if not by the name of its config file."""
+        return None
 
 
 @dataclass
 class Sample(Source):
     path: Path | None = None
+    unlabelled_path: Path | None = None
 
     def load(self) -> Corpus:
         if self.path:
@@ -56,23 +84,105 @@ class Sample(Source):
             "about real reviews. For real data: attnsent train data=yelp (or data=imdb)"
         )
         path = Path(str(files("lightning_attnsent.sample") / "sample.csv"))
-        return Corpus(read_labelled(path), caveats=[caveat])
+        return Corpus(read_labelled(path), caveats=[caveat], public=not self.unlabelled_path)
+
+
+@dataclass
+class InMemory(Source):
+    """Texts and labels, read as a file with these two columns would be."""
+
+    texts: Sequence[Any]
+    labels: Sequence[Any]
+    unlabelled_texts: Sequence[Any] = ()
+
+    def load(self) -> Corpus:
+        return Corpus(self._table().read())
+
+    def unlabelled(self) -> Iterator[str]:
+        yield from filter(None, (as_text(text).strip() for text in self.unlabelled_texts))
+        if len(self.texts):
+            yield from self._table().unlabelled()
+
+    def _table(self) -> LabelledTable:
+        rows = zip(self.texts, self.labels, strict=True)
+        return LabelledTable(Table(["text", "label"], rows, len(self.texts)), "The input")
 
 
 @dataclass
 class OwnFiles(Source):
-    path: Path | None
+    """The user's tables. In `label_map`, a file's name may stand for a map of that file alone."""
+
+    path: Path | list[Path] | None
     test_path: Path | None = None
     text_column: str | int | None = None
     label_column: str | int | None = None
     label_map: dict[Any, Any] | None = None
+    val_path: Path | None = None
+    unlabelled_path: Path | None = None
+    encoding: str | None = None
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files of training rows."""
+        return [self.path] if isinstance(self.path, Path) else self.path or []
+
+    @property
+    def name(self) -> str | None:
+        paths = self.paths or filter(None, [self.unlabelled_path])
+        return "+".join(Path(unpacked_name(path)).stem for path in paths) or None
 
     def load(self) -> Corpus:
-        if self.path is None:
-            raise UserError("data=file needs your file: add data.path=reviews.csv")
-        options = self.text_column, self.label_column, self.label_map
-        train = read_labelled(self.path, *options)
-        return Corpus(train, read_labelled(self.test_path, *options) if self.test_path else None)
+        if not self.paths:
+            raise UserError("data=file needs your labelled file: add data.path=reviews.csv")
+        given = [*self.paths, *filter(None, [self.val_path, self.test_path])]
+        for name, entry in (self.label_map or {}).items():
+            if isinstance(entry, dict) and not any(path.match(str(name)) for path in given):
+                raise UserError(f"data.label_map has a map for {name}, but no file has that name.")
+        train = joined({path: self.read(path) for path in self.paths})
+        val, test = (path and self.read(path) for path in (self.val_path, self.test_path))
+        return Corpus(train, test, val=val)
+
+    def read(self, path: Path) -> Labelled:
+        """One file's labelled rows."""
+        with self._open(path) as table:
+            return table.read()
+
+    def unlabelled(self) -> Iterator[str]:
+        yield from _unlabelled_texts(self.unlabelled_path, self.text_column, self.encoding)
+        for path in self.paths:
+            with self._open(path) as table:
+                yield from table.unlabelled()
+
+    @contextmanager
+    def _open(self, path: Path) -> Iterator[LabelledTable]:
+        entries = (self.label_map or {}).items()
+        label_map = {old: new for old, new in entries if not isinstance(new, dict)}
+        for name, entry in entries:
+            if isinstance(entry, dict) and path.match(str(name)):
+                label_map |= entry
+        columns = self.text_column, self.label_column
+        with open_table(path, columns, self.encoding) as table:
+            yield LabelledTable(table, path, *columns, label_map)
+
+
+def _unlabelled_texts(
+    path: Path | None, text_column: Column = None, encoding: str | None = None
+) -> Iterator[str]:
+    """The texts of a table, or the unlabelled reviews of an aclImdb archive or folder."""
+    if path is None:
+        return iter(())
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Correct data.unlabelled_path.")
+    if is_archive(path) or any((path / top / "train/unsup").is_dir() for top in ("", "aclImdb")):
+        reviews = _unlabelled_reviews(path)
+        if (first := next(reviews, None)) is not None:
+            return chain([first], reviews)
+    return read_texts(path, text_column, encoding)
+
+
+def _unlabelled_reviews(aclimdb: Path) -> Iterator[str]:
+    for _, content in members(aclimdb, re.compile(r"(^|/)train/unsup/\d+_0\.txt$").search):
+        yield content.decode().replace("<br />", "\n")
 
 
 @dataclass
@@ -83,6 +193,7 @@ class Published(Source):
     sha256: str
     rows: list[int]
     path: Path | None = None
+    unlabelled_path: Path | None = field(default=None, kw_only=True)
 
     def parse(self, path: Path) -> list[Row]:
         raise NotImplementedError
@@ -97,7 +208,7 @@ class Published(Source):
         if is_archive(path):  # unpacking takes ten times as long as reading the parsed rows
             table = cached(
                 "corpora",
-                replace(self, path=path),
+                replace(self, path=path, unlabelled_path=None),
                 lambda to: pa.feather.write_feather(self._table(path), to),
                 pa.feather.read_table,
             )
@@ -109,6 +220,8 @@ class Published(Source):
         corpus = Corpus(train, test if test.texts else None)
         if all(subjects := parts[0]["subject"].to_pylist()):
             corpus.subjects = subjects
+        # A file of another size may hold the user's own texts in this data set's format.
+        corpus.public = found == self.rows and not self.unlabelled_path
         if found != self.rows:
             corpus.caveats.append(
                 f"This is not the official data set: it has {found} rows, not {self.rows}."
@@ -158,6 +271,10 @@ class UciSentences(Published):
 
 class Imdb(Published):
     """The Large Movie Review Dataset of Maas et al. (2011)."""
+
+    def unlabelled(self) -> Iterator[str]:
+        yield from super().unlabelled()
+        yield from _unlabelled_reviews(self.path or self.fetch())
 
     def parse(self, path: Path) -> list[Row]:
         wanted = re.compile(

@@ -40,11 +40,17 @@ class Table:
 
 
 @contextmanager
-def open_table(source: Path, wanted: Collection[Column] = ()) -> Iterator[Table]:
+def open_table(
+    source: Path, wanted: Collection[Column] = (), encoding: str | None = None
+) -> Iterator[Table]:
     """Open a file, a folder or `-`. The columns that the user `wanted` help to find the header."""
     with ExitStack() as stack:
         with _explained(source):
-            table = _read_folder(source) if source.is_dir() else _read_file(source, wanted, stack)
+            table = (
+                _read_folder(source, encoding)
+                if source.is_dir()
+                else _read_file(source, wanted, encoding, stack)
+            )
 
         def guarded(rows: Iterator[Row]) -> Iterator[Row]:
             with _explained(source):
@@ -52,6 +58,10 @@ def open_table(source: Path, wanted: Collection[Column] = ()) -> Iterator[Table]
 
         table.rows = guarded(table.rows)
         yield table
+
+
+def unpacked_name(path: Path) -> str:
+    return path.stem if path.suffix.lower() in (".gz", ".zip") else path.name
 
 
 @contextmanager
@@ -67,7 +77,9 @@ def _explained(source: Path) -> Iterator[None]:
         raise UserError(f"{prefix} {getattr(error, 'strerror', None) or error}") from error
 
 
-def _read_file(source: Path, wanted: Collection[Column], stack: ExitStack) -> Table:
+def _read_file(
+    source: Path, wanted: Collection[Column], encoding: str | None, stack: ExitStack
+) -> Table:
     # Formats are told by content, and a late byte can decide the encoding: both need a real file.
     path = source
     if source == STDIN:
@@ -82,10 +94,10 @@ def _read_file(source: Path, wanted: Collection[Column], stack: ExitStack) -> Ta
     if _magic(path) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         return _read_workbook(path, wanted)
 
-    lines = stack.enter_context(open_text(path))
+    lines = stack.enter_context(open_text(path, encoding))
     start = lines.read(1 << 16)
     lines.seek(0)
-    suffix = Path(source.name.lower().removesuffix(".gz")).suffix
+    suffix = Path(unpacked_name(source)).suffix.lower()
     if suffix in (".jsonl", ".ndjson", ".json") or "".join(start[:99].split()).startswith('{"'):
         table = _read_json(lines)
     else:
@@ -213,7 +225,7 @@ def _read_json(lines: TextIO) -> Table:
     return Table(list(names), ([*map(record.get, names)] for record in json_records(lines)), length)
 
 
-def _read_folder(folder: Path) -> Table:
+def _read_folder(folder: Path, encoding: str | None) -> Table:
     """A text per `.txt` file, labelled with the name of its subfolder."""
     found = (path.relative_to(folder) for path in chain(folder.glob("*"), folder.glob("*/**/*")))
     files = sorted(p for p in found if "/." not in f"/{p.as_posix()}" and (folder / p).is_file())
@@ -226,7 +238,7 @@ def _read_folder(folder: Path) -> Table:
         raise UserError(f"{nested} is too deep. Give the folder that has a subfolder per class.")
 
     def row(path: Path) -> Row:
-        with _explained(path), open_text(folder / path) as file:
+        with _explained(path), open_text(folder / path, encoding) as file:
             return path.as_posix(), file.read(), path.parent.name
 
     skipped = +Counter({"not a .txt file": len(files) - len(texts)})

@@ -13,6 +13,7 @@ import chardet
 
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.tables.columns import Column, named_header
+from lightning_attnsent.tables.formulas import unguarded
 
 MAX_TEXT_CHARACTERS = 5_000_000
 SAMPLE_ROWS = 1000
@@ -21,14 +22,14 @@ ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "gb18030", "cp9
 NO_DELIMITER = "\x1f"
 
 
-def open_text(path: Path) -> TextIO:
+def open_text(path: Path, encoding: str | None) -> TextIO:
     """Decoding is strict, so a byte that contradicts the sample is an error and not mojibake."""
     with path.open("rb") as file:
         # ASCII fits every encoding: only the first other byte tells, however late it comes.
         while (block := file.read(1 << 16)) and block.isascii():
             pass
         sample = block + file.read(1 << 16)
-    encoding = chardet.detect(sample, include_encodings=ENCODINGS)["encoding"]
+    encoding = encoding or chardet.detect(sample, include_encodings=ENCODINGS)["encoding"]
     if encoding is None:
         raise UnicodeError
     return path.open(encoding=encoding, newline="")
@@ -68,7 +69,7 @@ def split_rows(lines: TextIO, is_table: bool, wanted: Collection[Column]) -> Ite
         if not is_table:
             return ([text] if (text := line.rstrip("\r\n")) else [] for line in chain(head, lines))
         delimiter = NO_DELIMITER
-    return _parse(chain(head, lines), delimiter, _is_padded(head, delimiter))
+    return map(unguarded, _parse(chain(head, lines), delimiter, _is_padded(head, delimiter)))
 
 
 def _fit(

@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import json
-import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -18,18 +17,32 @@ from typing import Any
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.storage import atomic
 from lightning_attnsent.tables.columns import Row, as_text, distinct_names
+from lightning_attnsent.tables.formulas import guarded, unguarded
 
 EXCEL_ROWS = 1_048_576
 EXCEL_CHARACTERS = 32_767
 PARQUET_GROUP_ROWS = 16_384
-# A spreadsheet runs what starts with = + - or @, except a signed number or a sign alone.
-FORMULA = re.compile(r"\s*(?![-+][\d.,]*([eE][-+]?\d+)?%?\s*\Z)[-+=@]")
 
 
 def write_table(path: Path, columns: Mapping[str, Sequence[Any]]) -> None:
     numeric = [all(isinstance(cell, float) for cell in cells) for cells in columns.values()]
     rows = zip(*columns.values(), strict=True)
     write_rows(path, list(columns), rows, ["float64" if n else None for n in numeric])
+
+
+def read_back(path: Path, *names: str) -> list[list[str]]:
+    """The named columns of a CSV file from `write_table`, as the texts that were written."""
+    import pyarrow.csv
+
+    table = pyarrow.csv.read_csv(
+        path,
+        pyarrow.csv.ReadOptions(block_size=1 << 26),  # a block must hold the longest review
+        pyarrow.csv.ParseOptions(newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            include_columns=names, column_types=dict.fromkeys(names, "string")
+        ),
+    )
+    return [unguarded(column.to_pylist()) for column in table.columns]
 
 
 def write_rows(
@@ -75,8 +88,7 @@ def _write_csv(file: Any, names: Sequence[str], rows: Iterable[Row], delimiter: 
 def _inert(cell: Any) -> str | float:
     if type(cell) is float and cell >= 0:  # as are most cells of a scored file
         return cell
-    text = as_text(cell)
-    return f"'{text}" if FORMULA.match(text) else text
+    return guarded(as_text(cell))
 
 
 def _write_jsonl(file: Any, names: Sequence[str], rows: Iterable[Row]) -> None:

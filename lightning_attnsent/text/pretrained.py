@@ -46,6 +46,17 @@ def resolve_revision(name: str, revision: str | None) -> str:
     return file_digest(weights) if Path(name).is_dir() else weights.parent.name
 
 
+def require_unchanged(name: str, revision: str) -> None:
+    """A model on the hub is pinned by its commit, but a local one must still have its checksum."""
+    if Path(name).is_absolute() and not Path(name).is_dir():
+        raise UserError(f"This model needs the transformer in {name}. Put that folder back.")
+    if Path(name).is_dir() and resolve_revision(name, None) != revision:
+        raise UserError(
+            f"The transformer in {name} has changed since this model was trained with it. "
+            "Put the earlier files back, or train again."
+        )
+
+
 @dataclass(repr=False)
 class HubTokenizer(TokenizerRecipe):
     name: str

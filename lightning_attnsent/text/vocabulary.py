@@ -1,7 +1,7 @@
 """Recipes for tokenizers, and those that take their words from the training texts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 from zlib import crc32
@@ -31,9 +31,23 @@ _TOKEN = "|".join(
 class TokenizerRecipe:
     """Its `repr` is part of the token cache's key, so it must hold every setting."""
 
+    def chosen_for(self, texts: Sequence[str]) -> "TokenizerRecipe":
+        """The recipe to use for these training texts. Only an automatic one names another."""
+        return self
+
     def fit(self, texts: Iterable[str]) -> Tokenizer:
         """Build the tokenizer, from the training texts if it needs any."""
         raise NotImplementedError
+
+
+@dataclass
+class Stored(TokenizerRecipe):
+    """The tokenizer of a checkpoint, as it is."""
+
+    definition: str
+
+    def fit(self, texts: Iterable[str]) -> Tokenizer:
+        return Tokenizer.from_str(self.definition)
 
 
 @dataclass

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lightning_attnsent.checkpoint import Spec
 from lightning_attnsent.data.batching import Batch
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.errors import UserError
@@ -11,6 +12,13 @@ from lightning_attnsent.nn import NgramEvidence, real_tokens
 
 _FOLDS = 10
 _MAX_VALUES = 2 * 10**9
+_MAX_COUNTS = 2**24
+
+
+def evidence_spec(order: int, data: SentimentData) -> Spec | None:
+    """The arguments of the `NgramEvidence` for `data`. An order of 0 means none."""
+    buckets = min(2 * order * data.training_tokens, _MAX_COUNTS // len(data.splits.labels))
+    return {"order": order, "buckets": buckets} if order else None
 
 
 class HeldOutEvidence(nn.Module):

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,10 +13,13 @@ from lightning_attnsent.checkpoint import Spec
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.data.downloads import download
 from lightning_attnsent.errors import UserError, import_extra
+from lightning_attnsent.nn import ContextualEmbedding, Embedding, contextual
 from lightning_attnsent.nn.types import Size
 from lightning_attnsent.storage import BytesByKey, cache_dir, key_of
 from lightning_attnsent.text import pretrained
 from lightning_attnsent.text.tokens import Tokenizer
+
+_SETUP_FILES = ("config.json", "tokenizer.json")  # change a transformer's states, as its weights do
 
 
 class EmbeddingRecipe:
@@ -127,5 +131,14 @@ class Contextual(EmbeddingRecipe):
         }
 
     def start(self, layer: Any, data: SentimentData) -> list[str]:
-        layer.store = BytesByKey(cache_dir() / "states" / key_of(self.origin))
+        attach_cache(layer, self.origin)
         return []
+
+
+def attach_cache(layer: Embedding, origin: Spec | None) -> None:
+    """Let a contextual layer keep the states that it computes. Other layers need no cache."""
+    if isinstance(layer, ContextualEmbedding) and origin:
+        pretrained.require_unchanged(origin["name"], origin["revision"])
+        files = [pretrained.hub_file(layer.name, layer.revision, name) for name in _SETUP_FILES]
+        key = key_of([origin, files, contextual, version("transformers")])
+        layer.store = BytesByKey(cache_dir() / "states" / key)

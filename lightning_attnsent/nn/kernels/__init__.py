@@ -6,6 +6,10 @@ Numba is slow to import, so the model code imports the submodules only when it u
 import torch
 from torch import Tensor, nn
 
+from lightning_attnsent.nn.kernels.host import tune_process
+
+__all__ = ["Accelerated", "set_fast", "tune_process"]
+
 
 class Accelerated(nn.Module):
     """A module with a kernel beside its stock PyTorch path."""

@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Extra arguments, as in: make train ARGS="model=gru_luong data=yelp"
 ARGS ?=
+SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))'
 
-.PHONY: train test lint bench
+.PHONY: train test lint bench gpu-check
 
 train: .venv/.base
 	$(BIN)/python train.py $(ARGS)
@@ -15,13 +16,24 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/speed.py training prediction trials $(ARGS)
 	$(BIN)/python benchmarks/accuracy.py $(ARGS)
 
+gpu-check: .venv/.base
+	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
+
+# A .venv with an unsupported Python is replaced.
 .venv/.base: pyproject.toml constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@if ! $(BIN)/python $(SUPPORTED) 2> /dev/null; then \
+	  $(PYTHON) $(SUPPORTED) || { \
+	    echo "Python 3.11, 3.12 or 3.13 is needed, and $(PYTHON) is not one of them."; \
+	    echo "Name one, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2; \
+	  $(PYTHON) -m venv --clear .venv; \
+	fi
+	@test -x $(BIN)/pip || $(BIN)/python -m ensurepip --default-pip
 	$(BIN)/pip install --quiet -c constraints.txt -e .
 	touch $@
 

@@ -9,7 +9,7 @@ hydra:
     _target_: hydra_plugins.lightning_attnsent.Search
     metric: val/loss  # of the best checkpoint; or val/accuracy, val/macro_f1, val/auroc
     n_trials: 40  # in all, those of earlier commands in the same hydra.sweep.dir included
-    n_jobs: null  # trials at once; null is as many as the launcher runs on this machine
+    n_jobs: null  # trials at once; null is what the launcher runs, up to a quarter of n_trials
     seed: 0
     params:  # on the command line, a value fixes a key and a sweep replaces or adds a range
       attention: choice(bahdanau, luong_general, scaled_dot)

@@ -1,6 +1,7 @@
 """From a command line as people type it to one in Hydra's grammar."""
 
 import os
+from pathlib import PureWindowsPath
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -8,29 +9,46 @@ from hydra.errors import HydraException
 
 from lightning_attnsent.errors import UserError
 
-_NAMES = ("path", "resume", ".dir", "_column")  # endings of the keys whose value is a plain name
+# Endings of the keys whose value is the name of a file, a folder or a column.
+_NAME_KEYS = ("path", "resume", "init", "teacher", ".dir", "_column")
 
 
 def for_hydra(arguments: list[str]) -> list[str]:
-    """`-m` goes first, as Hydra refuses it between overrides."""
-    return [_quoted(argument) for argument in sorted(arguments, key="-m".__ne__)]
+    """Quote the names, and put `-m` first, as Hydra refuses it between overrides."""
+    multirun = [argument for argument in arguments if argument in ("-m", "--multirun")]
+    return multirun + [_override(argument) for argument in arguments if argument not in multirun]
 
 
-def _quoted(argument: str) -> str:
-    """Unquoted, Hydra takes neither `März.csv` nor `a (1).csv`, and reads `a,b.csv` as a sweep."""
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _override(argument: str) -> str:
+    """Unquoted, Hydra takes neither `März.csv` nor `a (1).csv`. It reads `a,b.csv` as a sweep, and
+    the backslashes of a Windows path as escapes."""
     key, equals, value = argument.partition("=")
     if key.startswith("-") or not equals:
         return argument
-    is_name = key.endswith(_NAMES)
-    if not (is_name and "," in value and os.path.exists(value)):  # noqa: PTH110, never raises
-        try:
-            OverridesParser.create().parse_overrides([argument])
+    if not key.endswith(_NAME_KEYS):
+        if _hydra_reads(argument):
             return argument
-        except HydraException as error:
-            if not is_name:
-                raise UserError(
-                    f"Hydra cannot read {argument}. Check its brackets. Put quotes around text "
-                    "with signs or accents, and more for the shell, as in "
-                    "\"data.label_map={1:'négatif'}\""
-                ) from error
-    return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+        raise UserError(
+            f"Hydra cannot read {argument}. Check its brackets. Put quotes around text with signs "
+            "or accents, and more for the shell, as in \"data.label_map={1:'négatif'}\""
+        )
+    if ("," in value or "\\" in value) and os.path.exists(value):  # noqa: PTH110, never raises
+        return f"{key}={quoted(value)}"
+    is_list = value.startswith("[") and value.endswith("]")
+    names = (value[1:-1] if is_list else value).split(",") if key.endswith("path") else [value]
+    if _hydra_reads(argument) and not any(PureWindowsPath(name).drive for name in names):
+        return argument
+    joined = ",".join(quoted(name.strip()) for name in names)
+    return f"{key}=[{joined}]" if is_list and key.endswith("path") else f"{key}={joined}"
+
+
+def _hydra_reads(argument: str) -> bool:
+    try:
+        OverridesParser.create().parse_overrides([argument])
+    except HydraException:
+        return False
+    return True

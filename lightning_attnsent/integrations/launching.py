@@ -8,13 +8,13 @@ from os import environ
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import env_override
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from lightning_attnsent.errors import UserError
+from lightning_attnsent.integrations.arguments import quoted
 from lightning_attnsent.integrations.process import launched_externally, wants_ranks
 from lightning_attnsent.runs.folder import Ending, RunFolder
 from lightning_attnsent.runs.identity import fingerprint, new_record
@@ -29,7 +29,7 @@ class Job(NamedTuple):
 
     @property
     def arguments(self) -> list[str]:
-        name = QuotedString(self.name.replace("$", ""), Quote.single).with_quotes()
+        name = quoted(self.name.replace("$", ""))  # which would start an interpolation
         return [*self.overrides, f"hydra.job.name={name}"]
 
 

@@ -17,7 +17,7 @@ from optuna.distributions import (
     IntDistribution,
 )
 from optuna.storages import JournalStorage
-from optuna.storages.journal import JournalFileBackend
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import TrialState
 
 from lightning_attnsent.errors import UserError
@@ -36,7 +36,9 @@ optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 def storage(directory: Path) -> JournalStorage:
     """A journal, which unlike SQLite is safe on a cluster's network file system."""
-    return JournalStorage(JournalFileBackend(str(directory / "study.log")))
+    journal = str(directory / "study.log")
+    # The default lock is a symbolic link, which dangles if the path is relative.
+    return JournalStorage(JournalFileBackend(journal, JournalFileOpenLock(journal)))
 
 
 def search_space(overrides: Sequence[Override]) -> dict[str, BaseDistribution]:
@@ -79,6 +81,7 @@ class Study:
         except Timeout:
             raise UserError(f"Another search is running in {self.directory}.") from None
         with lock:
+            (self.directory / "study.log.lock").unlink(missing_ok=True)  # of a killed search
             self.study = optuna.create_study(
                 storage=storage(self.directory),
                 study_name=NAME,

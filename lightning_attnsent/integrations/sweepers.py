@@ -1,11 +1,12 @@
 """The Hydra sweepers: a grid, and a search. Both end with the comparison of their runs."""
 
+import itertools
+import math
 import sys
 from abc import abstractmethod
 from collections import Counter
 from pathlib import Path
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
@@ -35,13 +36,13 @@ class Sweep(Sweeper):
 
     @abstractmethod
     def explore(self, overrides: list[Override]) -> list[str]:
-        """Run jobs in `self.pool`, and return any last words."""
+        """Run jobs in `self.pool`, and return lines to print after the comparison."""
 
     def sweep(self, arguments: list[str]) -> None:
         parser = OverridesParser.create(self.pool.context.config_loader)
         parsed = parser.parse_overrides([f"{k}={v}" for k, v in self.params.items()] + arguments)
         try:
-            last_words = self.explore(list({o.key_or_group: o for o in parsed}.values()))
+            summary = self.explore(list({o.key_or_group: o for o in parsed}.values()))
         except UserError as error:
             sys.exit(f"Error: {error}")
         except SystemExit:
@@ -52,7 +53,7 @@ class Sweep(Sweeper):
         self._compare()
         counts = Counter(ending.status for ending in self.pool.endings)
         tally = ", ".join(f"{count} {status}" for status, count in counts.items())
-        print(f"Jobs: {tally or 'none left to run'}.", *last_words, sep="\n")
+        print(f"Jobs: {tally or 'none left to run'}.", *summary, sep="\n")
         if counts["failed"]:
             sys.exit(1)
 
@@ -74,21 +75,24 @@ class Grid(Sweep):
         self.max_batch_size = max_batch_size
 
     def explore(self, overrides: list[Override]) -> list[str]:
-        for override in overrides:
-            if override.is_interval_sweep():
-                raise UserError(f"{override.input_line} needs a search. Add sweep=optuna.")
-        batches = BasicSweeper.split_arguments(overrides, self.max_batch_size)
-        if not any(batches):
+        combinations = list(itertools.product(*map(self._alternatives, overrides)))
+        if not combinations:
             raise UserError("The grid is empty. Check its ranges.")
-        shared = set.intersection(*(set(job) for batch in batches for job in batch))
-        named = [
-            [Job(" ".join(o for o in job if o not in shared) or "run", job) for job in batch]
-            for batch in batches
-        ]
-        self.pool.check([job for batch in named for job in batch])
-        for batch in named:
-            self.pool.run(batch)
+        shared = set.intersection(*map(set, combinations))
+        jobs = [Job(" ".join(o for o in c if o not in shared) or "run", c) for c in combinations]
+        self.pool.check(jobs)
+        size = self.max_batch_size or len(jobs)
+        for start in range(0, len(jobs), size):
+            self.pool.run(jobs[start : start + size])
         return []
+
+    @staticmethod
+    def _alternatives(override: Override) -> list[str]:
+        if override.is_interval_sweep():
+            raise UserError(f"{override.input_line} needs a search. Add sweep=optuna.")
+        if not override.is_sweep_override():
+            return [str(override.input_line)]
+        return [f"{override.get_key_element()}={v}" for v in override.sweep_string_iterator()]
 
 
 class Search(Sweep):
@@ -113,8 +117,10 @@ class Search(Sweep):
             raise UserError("A search needs validation rows. Set data.split.val_fraction=0.1.")
         self.pool.check([Job("", fixed)])
         study = Study(self.directory, self.metric, space, self.seed)
+        # The sampler and the pruner learn only between rounds, so there are at least four.
+        width = self.n_jobs or min(self.pool.width, math.ceil(self.n_trials / 4))
         with study.opened(fingerprint(config)):
-            while trials := study.next_trials(self.n_jobs or self.pool.width, self.n_trials):
+            while trials := study.next_trials(width, self.n_trials):
                 jobs = [
                     Job(
                         " ".join([f"trial {number}:", *point]),
@@ -129,10 +135,9 @@ class Search(Sweep):
 
 
 def register_sweepers() -> None:
+    """Hydra finds the plugins of a wheel by itself, but not those of an editable install."""
+    from hydra_plugins import lightning_attnsent as plugin
+
     OmegaConf.register_new_resolver("job_folder", job_folder, replace=True)
-    # Hydra takes a sweeper only from a module of this namespace.
-    alias = "hydra_plugins.lightning_attnsent"
-    sys.modules[alias] = sys.modules[__name__]
-    for sweeper in (Grid, Search):
-        sweeper.__module__ = alias
-        Plugins.instance().register(sweeper)
+    Plugins.instance().register(plugin.Grid)
+    Plugins.instance().register(plugin.Search)

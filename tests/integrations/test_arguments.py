@@ -21,3 +21,11 @@ def test_hydras_own_grammar_is_left_alone():
 def test_what_hydra_cannot_read_is_explained():
     with pytest.raises(UserError, match="Put quotes"):
         for_hydra(["data.label_map={1:mäßig}"])
+
+
+@pytest.mark.parametrize("name", [r"\\server\share\reviews.csv", r"C:\data\(old)\a.csv"])
+def test_a_windows_path_keeps_its_backslashes(name):
+    typed = [f"resume={name}", f"data.path=[{name},März.csv]", f"data.path={name},b.csv"]
+    one, listed, swept = OverridesParser.create().parse_overrides(for_hydra(typed))
+    assert (one.value(), listed.value()) == (name, [name, "März.csv"])
+    assert [choice.text for choice in swept.value().list] == [name, "b.csv"]

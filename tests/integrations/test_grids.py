@@ -92,3 +92,8 @@ def test_what_cannot_work_is_refused_in_a_line(command, grid, tmp_path, override
     message = command(*grid, *overrides)
     assert advice in message and "\n" not in message
     assert not records(tmp_path / "sweep")
+
+
+def test_the_plugin_is_light_as_every_hydra_application_imports_it(python):
+    program = "import sys, hydra_plugins.lightning_attnsent; print(*sys.modules)"
+    assert not {"torch", "optuna", "wandb"} & set(python("-c", program).stdout.split())

@@ -62,15 +62,10 @@ def train(
 
 def load(*overrides: str) -> SentimentData:
     """The splits and tokens that train.py would use."""
-    from hydra import compose, initialize_config_module
-    from omegaconf import OmegaConf
+    from lightning_attnsent.integrations.composing import compose_settings
+    from lightning_attnsent.training.fit import load_data
 
-    from lightning_attnsent.integrations.job import load_data
-    from lightning_attnsent.training.settings import parse
-
-    with initialize_config_module("lightning_attnsent.conf", version_base="1.3"):
-        config: Any = OmegaConf.to_container(compose("config", list(overrides)), resolve=True)
-    return load_data(parse(config))
+    return load_data(compose_settings(overrides))
 
 
 def data_overrides(name: str, folder: Path | None) -> list[str]:

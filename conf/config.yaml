@@ -1,11 +1,11 @@
 defaults:
   - _self_
-  - data: sample
   - tokenizer: words
   - embedding: learned
   - encoder: gru
   - attention: bahdanau
   - model: gru_bahdanau
+  - data: sample
   - trainer: auto
   - logger: wandb
   - experiment: null
@@ -15,16 +15,20 @@ defaults:
 
 seed: 0  # fixes the split, the initial weights and the order of the batches
 resume: null  # a run's folder, to continue that run
+teacher: null
+init: null
 
 data:
   batch_size: 32  # on each device
   max_tokens: 4096  # a longer text keeps its beginning
   split:
     _target_: lightning_attnsent.data.splits.Splitter
-    test_fraction: 0.2  # if the data set has no test part
+    test_fraction: 0.2  # if the data set has no test part; 0 trains a final model
     val_fraction: 0.1  # of the training part
     train_rows: null  # a stratified subset, validation rows included
     test_rows: null
+    folds: null  # cross-validation: cut the rows into this many parts,
+    fold: null  # and test on this one, counted from 0
 
 ngram_evidence: 0  # add naive-Bayes evidence of n-grams up to this length to each token's vector
 
@@ -53,7 +57,8 @@ stopping:  # after this many epochs and steps without a lower validation loss
   patience: 2  # null never stops early
   min_steps: 100
 
-calibrate: true  # fit a temperature on the validation rows
+calibrate: true  # fit the probabilities to the validation rows
+favour_rare_classes: 0.0  # in the decision alone; 0 names the likeliest class, 1 counts all alike
 fast_kernels: true  # false uses stock PyTorch on the CPU
 
 trainer:  # and most other arguments of Lightning's Trainer, as in +trainer.max_time=00:01:00:00
@@ -68,6 +73,7 @@ trainer:  # and most other arguments of Lightning's Trainer, as in +trainer.max_
   enable_progress_bar: true
 
 report:
+  test: true  # false leaves the test rows unseen, as in the trials of a search
   examples: 5  # test texts shown with their attention
   faithfulness_rows: 200  # at most; fewer in a short run
 

@@ -1,21 +1,36 @@
-"""What a checkpoint says about its model, and building a network from that."""
+"""A model as a file: the card that describes it, its weights, and earlier formats."""
 
 import pkgutil
-from collections.abc import Collection
-from dataclasses import asdict, dataclass
+import zipfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from lightning_attnsent import nn
 from lightning_attnsent.errors import UserError, import_extra
-from lightning_attnsent.storage import BEST_CHECKPOINT
+from lightning_attnsent.storage import BEST_CHECKPOINT, atomic
+from lightning_attnsent.text.pretrained import require_unchanged
 
-FORMAT = 1
-KEY = "attnsent"
+FORMAT = 2
+KEY = "attnsent"  # of the card, in a checkpoint
 
 Spec = dict[str, Any]  # a class's `_target_` and its arguments
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Where a model comes from. A checkpoint of format 1 has none of this."""
+
+    data_name: str = ""
+    class_rows: list[int] = field(default_factory=list)  # training rows of each class
+    scores: dict[str, float] = field(default_factory=dict)  # under the keys of metrics.json
+    # What the model said about a sample of the validation rows, and their true classes.
+    val_probabilities: list[list[float]] = field(default_factory=list)
+    val_targets: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -31,9 +46,15 @@ class ModelCard:
     tokenizer: str
     max_tokens: int
     pretrained: Spec | None = None  # the name and revision of a Hugging Face model
+    facts: Facts = field(default_factory=Facts)
 
     def to_checkpoint(self) -> dict[str, Any]:
         return {KEY: {"format": FORMAT, **asdict(self)}}
+
+    @staticmethod
+    def of(checkpoint: Mapping[str, Any]) -> "ModelCard":
+        fields = {name: value for name, value in checkpoint[KEY].items() if name != "format"}
+        return ModelCard(**fields | {"facts": Facts(**fields["facts"])})
 
     def foreign_targets(self) -> set[str]:
         """The classes named here that are not this package's layers."""
@@ -60,37 +81,85 @@ def _create(spec: Spec, **sizes: int) -> Any:
     return pkgutil.resolve_name(arguments.pop("_target_"))(**sizes, **arguments)
 
 
-def load_model(run: str | Path, allow: Collection[str] = ()) -> tuple[ModelCard, nn.Classifier]:
+class Model(NamedTuple):
+    """A network with its card."""
+
+    card: ModelCard
+    network: nn.Classifier
+
+    def save(self, path: Path) -> None:
+        weights = self.network.state_dict(prefix="network.")
+        write_checkpoint(path, self.card.to_checkpoint() | {"state_dict": weights})
+
+
+def load_model(run: str | Path, allow: Collection[str] = ()) -> Model:
     """Read a checkpoint, or a run folder's best one. Of foreign classes, only `allow` are built."""
     path = Path(run).expanduser()
     if path.is_dir():
         path /= BEST_CHECKPOINT
-    if not path.is_file():
-        raise UserError(f"There is no checkpoint at {path}. Name a run's folder or a .ckpt file.")
-    damaged = f"{path} is damaged or is not a lightning-attnsent checkpoint. Copy it again."
-    try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        fields = dict(checkpoint[KEY])
-        if (found := fields.pop("format")) > FORMAT:
-            raise UserError(
-                f"{path} has format {found}, but this release reads up to {FORMAT}. "
-                "Upgrade lightning-attnsent."
-            )
-        card = ModelCard(**fields)
+    checkpoint = read_checkpoint(path)
+    with _reading(path):
+        card = ModelCard.of(checkpoint)
         if refused := sorted(card.foreign_targets() - set(allow)):
             raise UserError(
                 f"{path} needs code from outside this package: {', '.join(refused)}. If you trust "
                 f"it, add {' '.join(f'--allow {t}' for t in refused)} (in Python, allow={refused})."
             )
-        network = card.build()
-        weights = checkpoint["state_dict"].items()
-        network.load_state_dict(
-            {k.removeprefix("network."): v for k, v in weights if k.startswith("network.")}
-        )
+        with torch.random.fork_rng(devices=[]):  # leaves the caller's random numbers as they were
+            network = card.build()
+        if isinstance(network.embedding, nn.ContextualEmbedding) and card.pretrained:
+            require_unchanged(card.pretrained["name"], card.pretrained["revision"])
+        network.load_state_dict(network_weights(checkpoint))
+    return Model(card, network)
+
+
+def network_weights(checkpoint: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    """The network's state, under the names that it has without its LightningModule."""
+    weights = checkpoint["state_dict"].items()
+    return {k.removeprefix("network."): v for k, v in weights if k.startswith("network.")}
+
+
+def write_checkpoint(path: Path, checkpoint: dict[str, Any]) -> None:
+    with atomic(path) as partial, partial.open("wb") as file:
+        torch.save(checkpoint, file)
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """A checkpoint's content, in the current format."""
+    if not path.is_file():
+        raise UserError(f"There is no checkpoint at {path}. Name a run's folder or a .ckpt file.")
+    with _reading(path):
+        with zipfile.ZipFile(path) as archive:  # torch.load does not look at the checksums
+            if member := archive.testzip():
+                raise ValueError(f"the checksum of {member} is wrong")
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        if (found := checkpoint[KEY]["format"]) > FORMAT:
+            raise UserError(
+                f"{path} has format {found}, but this release reads up to {FORMAT}. "
+                "Upgrade lightning-attnsent."
+            )
+        if found == 1:
+            _migrate_from_format_1(checkpoint)
+    return checkpoint
+
+
+def _migrate_from_format_1(checkpoint: dict[str, Any]) -> None:
+    """Format 1 has no facts, calibrates by a temperature alone, and favours no class."""
+    classes = len(checkpoint[KEY]["labels"])
+    checkpoint[KEY] |= {"format": 2, "facts": {}}
+    checkpoint["state_dict"]["network.calibration_bias"] = torch.zeros(classes)
+    checkpoint["state_dict"]["network.decision_weights"] = torch.ones(classes)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except UserError:
         raise
     except ImportError as error:
         raise UserError(f"{path} needs the module {error.name}. Put it on PYTHONPATH.") from error
     except Exception as error:  # broken bytes can raise nearly anything in the unpickler
-        raise UserError(damaged) from error
-    return card, network
+        raise UserError(
+            f"{path} is damaged or is not a lightning-attnsent checkpoint. Copy it again."
+        ) from error

@@ -1,81 +1,101 @@
-"""Scores of a set of predictions, always computed on all its rows at once, and calibration."""
+"""Scores of a set of predictions, always computed on all its rows at once."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import numpy.typing as npt
-import torch.nn.functional as F
-from torch import Tensor
 
-_ECE_BINS, _Z95 = 15, 1.959964
+_CALIBRATION_BINS = 15
+_SCALES = (  # of words that put classes in an order
+    ("very negative", "negative", "neutral", "positive", "very positive"),
+    ("very neg", "neg", "neu", "pos", "very pos"),
+    ("terrible", "very bad", "bad", "poor", "fair", "average", "good", "very good", "excellent"),
+    ("very dissatisfied", "dissatisfied", "neutral", "satisfied", "very satisfied"),
+)
+
+
+def class_positions(labels: Sequence[str]) -> list[float] | None:
+    """Where each class lies on a scale, for three or more labels such as `4`, `4 stars`, `★★★★`
+    or `very negative`. None if the labels have no order."""
+    names = [re.sub(r"[\s_]+", " ", label.casefold()).strip() for label in labels]
+    numbers = [re.fullmatch(r"([-+]?\d+(?:[.,]\d+)?)(?: ?stars?|/\d+)?", name) for name in names]
+    positions: list[float] = [name.count("★") + name.count("⭐") for name in names]
+    if all(numbers):
+        positions = [float(number[1].replace(",", ".")) for number in numbers if number]
+    for scale in _SCALES:
+        if set(names) <= set(scale):
+            positions = [*map([word for word in scale if word in names].index, names)]
+    return positions if len(set(positions)) == len(labels) > 2 else None
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a model said about some rows, beside the truth. Classes are positions in `labels`."""
+
     probabilities: npt.NDArray[np.floating]  # (rows, classes)
+    predicted: npt.NDArray[np.integer]  # (rows)
     targets: npt.NDArray[np.integer]  # (rows)
+    labels: Sequence[str]
 
     @property
     def confusion(self) -> npt.NDArray[np.integer]:
         """(true class, predicted class)."""
-        classes = self.probabilities.shape[1]
-        pairs = self.targets * classes + self.probabilities.argmax(axis=1)
+        classes = len(self.labels)
+        pairs = self.targets * classes + self.predicted
         return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
 
     def scores(self, prefix: str = "") -> dict[str, float]:
-        """`auroc` (one class against the rest, averaged) needs two classes among the targets."""
-        rows, confusion = len(self.targets), self.confusion
-        actual, predicted = confusion.sum(axis=1), confusion.sum(axis=0)
-        seen = actual + predicted > 0
-        accuracy = confusion.trace() / rows
-        low, high = wilson_interval(accuracy, rows)
+        """`auroc` (one class against the rest, averaged) needs two classes among the targets.
+        `mean_absolute_error` and `quadratic_kappa` need ordered labels."""
+        from scipy.stats import binomtest  # both are slow to import, and prediction needs neither
+        from sklearn import metrics
+
+        targets, predicted, rows = self.targets, self.predicted, len(self.targets)
+        right, present = int((predicted == targets).sum()), np.unique(targets)
+        interval = binomtest(right, rows).proportion_ci(method="wilson")
         scores = {
-            "accuracy": accuracy,
-            "accuracy_low": low,
-            "accuracy_high": high,
-            "majority_accuracy": actual.max() / rows,
-            "macro_f1": np.mean(2 * confusion.diagonal()[seen] / (actual + predicted)[seen]),
-            "loss": -np.log(self.probabilities[np.arange(rows), self.targets].clip(1e-12)).mean(),
-            "ece": self._calibration_error(),
+            "accuracy": right / rows,
+            "accuracy_low": interval.low,
+            "accuracy_high": interval.high,
+            "majority_accuracy": np.bincount(targets).max() / rows,
+            "macro_f1": metrics.f1_score(targets, predicted, average="macro"),
+            "loss": -np.log(self.probabilities[np.arange(rows), targets].clip(1e-12)).mean(),
+            "ece": max(map(self._calibration_error, range(len(self.labels)))),
         }
-        if np.count_nonzero(actual) > 1:
-            scores["auroc"] = np.mean([self._auroc(c) for c in np.flatnonzero(actual).tolist()])
+        if len(present) > 1:
+            members = targets[:, None] == present
+            scores["auroc"] = metrics.roc_auc_score(members, self.probabilities[:, present])
+        if positions := class_positions(self.labels):
+            scale = np.array(positions)
+            scores["mean_absolute_error"] = np.abs(scale[predicted] - scale[targets]).mean()
+            if len(present) > 1:
+                scores["quadratic_kappa"] = metrics.cohen_kappa_score(
+                    targets, predicted, labels=scale.argsort(), weights="quadratic"
+                )
         return {prefix + name: float(value) for name, value in scores.items()}
 
-    def _auroc(self, target: int) -> float:
-        """The chance that a member of the class outscores a non-member; a tie counts half."""
-        scores, member = self.probabilities[:, target], self.targets == target
-        others = np.sort(scores[~member])
-        beaten = others.searchsorted(scores[member], "left") + others.searchsorted(
-            scores[member], "right"
+    def class_scores(self, prefix: str = "") -> dict[str, float]:
+        """`precision/LABEL`, `recall/LABEL` and `support/LABEL` (its rows) for each class."""
+        from sklearn.metrics import precision_recall_fscore_support
+
+        precision, recall, _, support = precision_recall_fscore_support(
+            self.targets, self.predicted, labels=range(len(self.labels)), zero_division=0
         )
-        return float(beaten.mean() / 2 / len(others))
+        columns = {"precision": precision, "recall": recall, "support": support}
+        return {
+            f"{prefix}{name}/{label}": float(value)
+            for name, values in columns.items()
+            for label, value in zip(self.labels, values, strict=True)
+        }
 
-    def _calibration_error(self) -> float:
-        """The gap between confidence and accuracy, averaged over equally wide bins."""
-        confidence = self.probabilities.max(axis=1)
-        right = self.probabilities.argmax(axis=1) == self.targets
-        bins = np.minimum(confidence * _ECE_BINS, _ECE_BINS - 1).astype(int)
-        return float(np.abs(np.bincount(bins, right - confidence)).sum() / len(right))
+    def _calibration_error(self, target: int) -> float:
+        """The gap between a class's probability and its frequency, averaged over equally wide bins.
 
-
-def wilson_interval(share: float, rows: int) -> tuple[float, float]:
-    """The 95% interval of a proportion (Wilson, 1927)."""
-    centre = share + _Z95**2 / (2 * rows)
-    spread = _Z95 * np.sqrt(share * (1 - share) / rows + _Z95**2 / (4 * rows**2))
-    return (centre - spread) / (1 + _Z95**2 / rows), (centre + spread) / (1 + _Z95**2 / rows)
-
-
-def fit_temperature(logits: Tensor, targets: Tensor) -> float:
-    """The T that gives softmax(logits / T) the least cross-entropy (Guo et al., 2017).
-
-    Targets are softened as by Platt (1999), or a few rows without a mistake would drive T to zero.
-    """
-    from scipy.optimize import minimize_scalar
-
-    logits, smoothing = logits.double(), 2 / (len(targets) + 2)
-
-    def loss(log_t: float) -> float:
-        return F.cross_entropy(logits / np.exp(log_t), targets, label_smoothing=smoothing).item()
-
-    return float(np.exp(minimize_scalar(loss, bounds=(-2, 4), method="bounded").x))
+        Looking at the predicted class alone would miss a bias against the commonest class.
+        """
+        probability = self.probabilities[:, target]
+        bins = np.minimum(probability * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+        gaps = np.bincount(bins, (self.targets == target) - probability)
+        return float(np.abs(gaps).sum() / len(probability))

@@ -2,6 +2,7 @@ import os
 
 # Before torch and W&B are imported. One thread each lets test processes share the cores.
 os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.devnull}  # no model, on any machine
 os.environ.pop("WANDB_API_KEY", None)
 
 import subprocess
@@ -38,19 +39,16 @@ def train(tmp_path_factory):
     """Run Hydra's application in this process, on a tiny model. Returns the run's folder."""
 
     def run(*overrides, tiny=TINY):
-        from hydra import compose, initialize_config_module
         from omegaconf import open_dict
 
         from lightning_attnsent.integrations import app
-        from lightning_attnsent.integrations.process import prepare_process
+        from lightning_attnsent.integrations.composing import compose_config
 
-        prepare_process()
         given = {override.partition("=")[0] for override in overrides}
         defaults = (
             [] if "resume" in given else [o for o in tiny if o.partition("=")[0] not in given]
         )
-        with initialize_config_module("lightning_attnsent.conf", version_base="1.3"):
-            config = compose("config", [*defaults, *overrides], return_hydra_config=True)
+        config = compose_config([*defaults, *overrides], with_hydra=True)
         folder = tmp_path_factory.mktemp("run")
         config.hydra.runtime.output_dir = str(folder)
         with open_dict(config):

@@ -5,35 +5,44 @@ from pathlib import Path
 import numpy as np
 import tokenizers
 import torch
+from hydra.utils import instantiate
 from pytorch_lightning import LightningDataModule
 from safetensors import safe_open
 from safetensors.numpy import save_file
 from torch.utils.data import DataLoader
 
-from lightning_attnsent import text
+from lightning_attnsent import conf, text
 from lightning_attnsent.data.batching import Batch, Batches, LengthSampler
 from lightning_attnsent.data.sources import Source
 from lightning_attnsent.data.splits import Rows, Splitter
 from lightning_attnsent.storage import cached
 from lightning_attnsent.text.tokens import Tokenizer, Tokens
-from lightning_attnsent.text.vocabulary import TokenizerRecipe, Words
+from lightning_attnsent.text.vocabulary import TokenizerRecipe
 
 
 class SentimentData(LightningDataModule):
-    """Call `setup()` before building a network, which needs `tokenizer` and `splits.labels`."""
+    """Call `setup()` before building a network, which needs `tokenizer` and `splits.labels`.
+
+    An argument that is left out has its value in `conf/`.
+    """
 
     def __init__(
         self,
         source: Source,
         tokenizer: TokenizerRecipe | None = None,
         split: Splitter | None = None,
-        batch_size: int = 32,
-        max_tokens: int = 4096,
-        seed: int = 0,
+        batch_size: int | None = None,
+        max_tokens: int | None = None,
+        seed: int | None = None,
     ) -> None:
         super().__init__()
-        self.source, self.recipe, self.split = source, tokenizer or Words(), split or Splitter()
-        self.batch_size, self.max_tokens, self.seed = batch_size, max_tokens, seed
+        defaults = conf.read("config")
+        self.source = source
+        self.recipe = tokenizer or instantiate(conf.read("tokenizer/words"))
+        self.split = split or instantiate(defaults["data"]["split"])
+        self.batch_size = batch_size or defaults["data"]["batch_size"]
+        self.max_tokens = max_tokens or defaults["data"]["max_tokens"]
+        self.seed = defaults["seed"] if seed is None else seed
 
     def setup(self, stage: str | None = None) -> None:
         if hasattr(self, "tokens"):
@@ -41,9 +50,11 @@ class SentimentData(LightningDataModule):
         self.corpus = self.source.load()
         self.splits = splits = self.split(self.corpus, self.seed)
         used = np.sort(np.concatenate([splits.train, splits.val, splits.test]))
+        training_texts = [splits.texts[i] for i in splits.train]
+        self.recipe = self.recipe.chosen_for(training_texts)
 
         def tokenize(path: Path) -> None:
-            definition = self.recipe.fit(splits.texts[i] for i in splits.train).to_str()
+            definition = self.recipe.fit(training_texts).to_str()
             texts = [""] * len(splits.texts)  # rows outside a subset stay empty
             for i in used.tolist():
                 texts[i] = splits.texts[i]
@@ -60,6 +71,11 @@ class SentimentData(LightningDataModule):
         settings = [self.recipe, repr(self.recipe), self.max_tokens]
         rows = [splits.digest(), splits.train, used]
         self.tokenizer, self.tokens = cached("tokens", [code, settings, rows], tokenize, read)
+
+    @property
+    def class_rows(self) -> Rows:
+        """How many training rows each class has."""
+        return np.bincount(self.splits.targets[self.splits.train])
 
     @property
     def training_tokens(self) -> int:
@@ -95,15 +111,21 @@ class SentimentData(LightningDataModule):
 
     def describe(self) -> list[str]:
         """What was read, in sentences. Every row is accounted for."""
-        splits, parts = self.splits, {"": self.corpus.train, " of the test file": self.corpus.test}
+        splits, corpus = self.splits, self.corpus
+        parts = {
+            "": corpus.train,
+            " of the validation file": corpus.val,
+            " of the test file": corpus.test,
+        }
         used = np.concatenate([splits.train, splits.val, splits.test])
         counts = self.tokens.counts[used]
-        shares = np.bincount(splits.targets[used], minlength=len(splits.labels)) / len(used)
+        shares = self.class_rows / self.class_rows.sum()
         lines = [
             *dict.fromkeys(note for part in parts.values() if part for note in part.notes),
+            *splits.notes,
             f"Rows: {len(splits.train):,} training, {len(splits.val):,} validation, "
             f"{len(splits.test):,} test.",
-            "Classes: "
+            "Classes of the training rows: "
             + ", ".join(f"{name} {s:.1%}" for name, s in zip(splits.labels, shares, strict=True))
             + ".",
             f"Tokens in a text: median {np.median(counts):.0f}, longest {counts.max():,}. "

@@ -31,7 +31,8 @@ def evaluate_file(
             targets.append(encode_labels([label for _, label in block], predictor.labels))
             probabilities.append(predictor.probabilities(text for text, _ in block))
         console.print(*table.notes, sep="\n")
-    outcome = Outcome(np.concatenate(probabilities), np.concatenate(targets))
+    found = np.concatenate(probabilities)
+    outcome = Outcome(found, found.argmax(axis=1), np.concatenate(targets), predictor.labels)
     return outcome.scores() | {"rows": len(outcome.targets), "skipped": table.skipped.total()}
 
 

@@ -11,47 +11,50 @@ from typing import Any
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 from rich import get_console
 
 from lightning_attnsent.errors import UserError, import_extra
 from lightning_attnsent.integrations import process
 from lightning_attnsent.integrations.arguments import for_hydra
+from lightning_attnsent.integrations.launching import new_record
 from lightning_attnsent.integrations.sweepers import register_sweepers
-from lightning_attnsent.runs import identity as jobs
-from lightning_attnsent.runs.folder import Ending, Pruned, Record
+from lightning_attnsent.runs import resuming
+from lightning_attnsent.runs.folder import Ending, Pruned, Record, RunFolder
+from lightning_attnsent.runs.identity import comparable_settings, make_paths_absolute, plain
+from lightning_attnsent.training.devices import first_rank
 
 
 def train(config: DictConfig, hydra_config: Any) -> dict[str, float]:
     """Run the job that Hydra composed, continue it, or find that it has finished."""
-    for key in jobs.PATHS:  # so that the run can be resumed from anywhere
-        if (path := OmegaConf.select(config, key)) is not None:
-            OmegaConf.update(config, key, str(Path(str(path)).expanduser().resolve()))
-    if Path(name := str(config.embedding.get("name"))).is_dir():
-        config.embedding.name = str(Path(name).resolve())
+    make_paths_absolute(config)
     if config.resume is None:
-        folder, record = jobs.started(config, hydra_config)
+        folder = RunFolder(Path(hydra_config.runtime.output_dir))
+        run = resuming.start(folder, new_record(config, hydra_config), config)
     else:
-        folder, record, config = jobs.resumed(config, list(hydra_config.overrides.task))
-    if record.status == "finished" and not _extends(config, record):
-        print(f"Already finished: {folder.path}")
-        return folder.metrics()
-    if record.status == "pruned" and "pruning" in config.callbacks:
+        run = resuming.resume(config, hydra_config.overrides.task)
+    folder, record = run.folder, run.record
+    if record.status == "pruned" and "pruning" in run.config.callbacks:
         raise Pruned
-    record.settings = jobs.essentials(config)
 
     process.prepare_process()
-    from lightning_attnsent.integrations.job import run
+    from lightning_attnsent.integrations.job import execute, load_run_data
     from lightning_attnsent.training.settings import parse
 
+    if record.status == "finished" and not _extends(run.config, record):
+        if config.resume is None:  # a sweep must not show old scores for rows that have changed
+            load_run_data(run, parse(plain(run.config)))
+        print(f"Already finished: {folder.path}")
+        return folder.metrics()
+    record.settings = comparable_settings(run.config) | {"release": record.release}
     try:
-        return run(parse(jobs.plain(config)), folder, record, OmegaConf.to_yaml(config))
+        return execute(run)
     except (KeyboardInterrupt, SystemExit):
         if hydra_config.mode != RunMode.MULTIRUN and folder.config.exists():
             _complain(f"Interrupted. To continue: {_command()} {folder.resume_argument}")
         raise
     except Exception as error:
-        if hydra_config.mode == RunMode.MULTIRUN and process.first_rank() and not folder.record():
+        if hydra_config.mode == RunMode.MULTIRUN and first_rank() and not folder.record():
             folder.fail(record, str(error))  # so that the comparison lists it
         raise
 
@@ -64,7 +67,7 @@ def job(config: DictConfig) -> Ending:
     if multiprocessing.current_process().name.startswith("Loky"):  # one of joblib's workers
         process.exit_with(os.getppid())
         config.trainer.enable_progress_bar, get_console().quiet = False, True
-    elif not process.first_rank():
+    elif not first_rank():
         get_console().quiet = True
     elif sweeping:
         print(f"\n{prefix}starts", flush=True)

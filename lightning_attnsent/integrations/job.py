@@ -1,132 +1,70 @@
-"""One run, from settings to metrics."""
+"""One Hydra job: `fit()` with a folder, a logger and a report around it."""
 
-from typing import Any
+from dataclasses import replace
 
-import torch
-from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.callbacks import RichProgressBar
+from omegaconf import OmegaConf
 
+from lightning_attnsent.checkpoint import Model
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.predictor import Predictor
-from lightning_attnsent.integrations.process import first_rank
-from lightning_attnsent.integrations.tracking import Tracker, open_tracker
-from lightning_attnsent.nn.kernels import set_fast
+from lightning_attnsent.integrations.ranks import fit_on_devices
+from lightning_attnsent.integrations.tracking import open_tracker
+from lightning_attnsent.nn.kernels import tune_process
 from lightning_attnsent.reporting import terminal
-from lightning_attnsent.reporting.run_report import evaluate
-from lightning_attnsent.runs.folder import Record, RunFolder
-from lightning_attnsent.training.averaging import WeightAveraging
-from lightning_attnsent.training.checkpointing import KeepBest
-from lightning_attnsent.training.hardware import build_trainer, choose_accelerator
-from lightning_attnsent.training.history import History
-from lightning_attnsent.training.module import SentimentModule, describe_model
-from lightning_attnsent.training.settings import Settings, checked, prepared
+from lightning_attnsent.reporting.pages import run_page
+from lightning_attnsent.reporting.run_report import build_report
+from lightning_attnsent.runs.identity import plain
+from lightning_attnsent.runs.results import score_run, write_results
+from lightning_attnsent.runs.resuming import Run
+from lightning_attnsent.storage import write_text
+from lightning_attnsent.training.checkpointing import CheckpointFiles
+from lightning_attnsent.training.devices import first_rank
+from lightning_attnsent.training.fit import fit, load_data
+from lightning_attnsent.training.hardware import choose_accelerator
+from lightning_attnsent.training.settings import Settings, parse
 
 
-class ProgressBar(RichProgressBar):
-    def get_metrics(self, trainer: Trainer, pl_module: LightningModule) -> dict[str, Any]:
-        return dict(trainer.progress_bar_metrics)  # without the logger's version number
-
-    def _get_train_description(self, current_epoch: int) -> str:
-        return f"Epoch {current_epoch + 1}/{self.trainer.max_epochs}"  # from 1, as in the results
-
-
-def load_data(settings: Settings) -> SentimentData:
-    data = SentimentData(
-        prepared("data", settings.data.source)(),
-        prepared("tokenizer", settings.tokenizer)(),
-        prepared("data.split", settings.data.split)(),
-        settings.data.batch_size,
-        settings.data.max_tokens,
-        settings.seed,
-    )
-    with terminal.working("Preparing the data"):
-        data.setup()
-    terminal.say(*data.describe())
-    return data
-
-
-def build_module(settings: Settings, data: SentimentData) -> SentimentModule:
-    torch.manual_seed(settings.seed)
-    embedding = prepared("embedding", settings.embedding)()
-    card = describe_model(
-        data,
-        embedding.spec(data.tokenizer),
-        checked("encoder", settings.encoder),
-        checked("attention", settings.attention),
-        settings.ngram_evidence,
-        embedding.origin,
-    )
-    optimizer = prepared("optimizer", settings.optimizer)
-    try:
-        optimizer([torch.zeros(1)])
-    except (ValueError, RuntimeError) as error:
-        raise UserError(f"optimizer: {error}") from error
-    loss = prepared("loss", settings.loss)
-    module = SentimentModule(
-        card, data, optimizer, settings.schedule, settings.regularization, loss, settings.calibrate
-    )
-    terminal.say(*embedding.start(module.network.embedding, data))
-    set_fast(module.network, settings.fast_kernels)
-    if choose_accelerator(settings.trainer.accelerator) == "cpu":
-        with terminal.working("Loading the kernels (the first run compiles them)"):
-            module.network.warm_up()
-    if settings.trainer.enable_progress_bar:
-        terminal.show_network(module.network)
-    return module
-
-
-def fit(
-    settings: Settings,
-    data: SentimentData,
-    module: SentimentModule,
-    folder: RunFolder,
-    tracker: Tracker,
-) -> Trainer:
-    """Train, from the folder's `last.ckpt` if it has one."""
-    history = History(settings.seed)
-    callbacks: list[Callback] = [WeightAveraging(settings.averaging)] if settings.averaging else []
-    callbacks += [
-        history,
-        *tracker.callbacks(data),
-        KeepBest(folder, history, settings.stopping),
-    ]
-    callbacks += [
-        prepared(f"callbacks.{name}", node)() for name, node in settings.callbacks.items()
-    ]
-    if settings.trainer.enable_progress_bar:
-        callbacks += [ProgressBar(refresh_rate=4)]
-    options: dict[str, Any] = {"limit_val_batches": None if len(data.splits.val) else 0} | dict(
-        settings.trainer
-    )
-    trainer = build_trainer(
-        **options, callbacks=callbacks, logger=tracker.logger or False, default_root_dir=folder.path
-    )
-    last = folder.last
-    trainer.fit(
-        module, datamodule=data, ckpt_path=last if last.exists() else None, weights_only=True
-    )
-    return trainer
-
-
-def run(settings: Settings, folder: RunFolder, record: Record, config: str) -> dict[str, float]:
-    """Train, test the best checkpoint, and fill the folder. `config` is the settings as YAML."""
+def execute(run: Run) -> dict[str, float]:
+    """Train, score the best model and fill the run's folder. Returns the metrics."""
+    tune_process()
+    folder, record, config = run.folder, run.record, OmegaConf.to_yaml(run.config)
+    settings, files = parse(plain(run.config)), CheckpointFiles(folder.best, folder.last)
     accelerator = choose_accelerator(settings.trainer.accelerator)
-    data = load_data(settings)
-    module = build_module(settings, data)
+    data = load_run_data(run, settings)
     if not first_rank():  # started by torchrun or srun: the first rank owns the folder
-        fit(settings, data, module, folder, Tracker())
+        fit(settings, data, files=files)
         return {}
-    if record.data not in ("", data.splits.digest()):
-        raise UserError(f"The data has changed since {folder.path} began. Start a new run.")
     record.data, record.test_rows = data.splits.digest(), data.splits.digest(data.splits.test)
+    record.data_name = data.source.name or record.data_name
     with folder.running(record, config), open_tracker(settings, folder, record) as tracker:
-        fit(settings, data, module, folder, tracker)
-        best = torch.load(folder.best, "cpu", weights_only=True)
-        module.load_state_dict(best["state_dict"])
-        predictor = Predictor(module.network.to(accelerator), data.tokenizer, data.splits.labels)
-        report = evaluate(predictor, data, settings.report, folder, record.name, config)
+        fitted = fit_on_devices(
+            settings, data, callbacks=tracker.callbacks(data), logger=tracker.logger, files=files
+        )
+        card, network = fitted.model
+        record.note_choices(accelerator=accelerator, vectors=card.pretrained)
+        predictor = Predictor(network.to(accelerator), data.tokenizer, card.labels)
+        results = score_run(fitted, predictor, data, settings.report)
+        report = build_report(
+            results, fitted, predictor, data, settings.report, record.name, config
+        )
+        facts = replace(card.facts, data_name=record.data_name, scores=results.metrics)
+        Model(replace(card, facts=facts), network.cpu()).save(folder.best)
+        write_text(folder.report, run_page(report))
+        write_results(results, data.splits, folder)
         tracker.finish(report, folder)
     terminal.show_run(report, folder.path)
     terminal.say(*tracker.last_words())
-    return report.metrics
+    return results.metrics
+
+
+def load_run_data(run: Run, settings: Settings) -> SentimentData:
+    """The run's data. If the run began earlier, its checkpoints and its rows must be unharmed."""
+    files = CheckpointFiles(run.folder.best, run.folder.last)
+    with terminal.working("Preparing the data"):
+        data = load_data(settings, resumed=files.resumable_card(settings.trainer.max_epochs))
+    if run.record.data not in ("", data.splits.digest()):
+        raise UserError(
+            f"The data has changed since {run.folder.path} began. Start a new run, in a new folder."
+        )
+    return data

@@ -7,17 +7,19 @@ from dataclasses import dataclass, field
 from os import environ
 from pathlib import Path
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 from hydra.core.utils import env_override
 from hydra.plugins.launcher import Launcher
-from hydra.types import HydraContext
+from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.integrations.arguments import quoted
-from lightning_attnsent.integrations.process import launched_externally, wants_ranks
-from lightning_attnsent.runs.folder import Ending, RunFolder
-from lightning_attnsent.runs.identity import fingerprint, new_record
+from lightning_attnsent.runs.folder import Ending, Record, RunFolder
+from lightning_attnsent.runs.identity import comparable_settings, fingerprint
+from lightning_attnsent.runs.resuming import earlier_folder
+from lightning_attnsent.training.devices import launched_externally, wants_ranks
 
 # PyTorch and Arrow follow the first, and tokenizers the last.
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS")
@@ -39,12 +41,36 @@ def job_folder(*, _root_: DictConfig) -> str:
     Only the fingerprint identifies the job, since a wider sweep gives the same job a longer name.
     """
     suffix = f"_{fingerprint(_root_)}"
-    if earlier := sorted(Path(_root_.hydra.sweep.dir).glob(f"*{suffix}")):
-        return earlier[0].name
+    if earlier := earlier_folder(Path(_root_.hydra.sweep.dir), _root_.hydra.overrides.task, suffix):
+        return earlier.name
     title = _root_.hydra.job.name.partition(": ")[0]  # of a trial, its number is enough
     words = (re.sub(r"=.*[/\\]", "=", word) for word in title.split())
     name = "_".join(re.sub(r"[^A-Za-z0-9_.]+", "-", word).strip("-.") for word in words)
     return name[:64] + suffix
+
+
+def new_record(config: DictConfig, hydra: Any) -> Record:
+    """The record of a job that has not begun."""
+    choices = {k: v for k, v in hydra.runtime.choices.items() if not k.startswith("hydra/")}
+    paths = config.data.get("path") if choices["data"] == "file" else None
+    first = paths[0] if OmegaConf.is_list(paths) and paths else paths
+    data = Path(str(first)).name.partition(".")[0] if first else choices["data"]
+    record = Record(
+        seed=config.seed,
+        choices=choices,
+        overrides=list(hydra.overrides.task),
+        settings=comparable_settings(config),
+        wandb_id=uuid4().hex[:8],
+        name=f"{choices['encoder']}-{choices['attention']}-{data}-seed{config.seed}",
+        fold=config.data.split.fold,
+        search_metric=hydra.sweeper.get("metric"),
+        data_name=data,
+    )
+    if hydra.mode == RunMode.MULTIRUN:
+        record.name, record.group = hydra.job.name, Path(hydra.sweep.dir).resolve().name
+    else:  # `wandb agent` chooses the id
+        record.wandb_id = environ.get("WANDB_RUN_ID", record.wandb_id)
+    return record
 
 
 @dataclass

@@ -1,49 +1,76 @@
-"""DDP on one machine, with ranks that report their errors and never outlive their parent."""
+"""DDP on one machine. The ranks start as torchrun would start them, report their errors, and never
+outlive their parent. Lightning's own launchers would replay a sweep, or hide a rank's error."""
 
 import multiprocessing
 import os
 import signal
+from concurrent.futures import FIRST_EXCEPTION, ProcessPoolExecutor, wait
 from typing import Any
 
-from pytorch_lightning.strategies import DDPStrategy
-from pytorch_lightning.strategies.launchers.multiprocessing import _MultiProcessingLauncher
-from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
+import torch
+from pytorch_lightning.accelerators import CUDAAccelerator
+from pytorch_lightning.plugins.environments import LightningEnvironment
 
+from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.integrations.process import exit_with, prepare_process
-from lightning_attnsent.runs.folder import Pruned
+from lightning_attnsent.integrations.process import exit_with, print_messages
+from lightning_attnsent.training.devices import launched_externally, wants_ranks
+from lightning_attnsent.training.fit import Fitted, fit
+from lightning_attnsent.training.hardware import choose_accelerator
+from lightning_attnsent.training.settings import Settings, TrainerOptions
 
 
-class SpawnedDDP(DDPStrategy):
-    """Lightning's default starts ranks by running the command again, which replays a sweep."""
-
-    def _configure_launcher(self) -> None:
-        self._launcher = _Launcher(self)
-
-
-class _Launcher(_MultiProcessingLauncher):
-    def launch(self, *args: Any, **kwargs: Any) -> Any:
-        self.parent, port = os.getpid(), os.environ.get("MASTER_PORT")
-        self.errors = multiprocessing.get_context("spawn").SimpleQueue()
+def fit_on_devices(settings: Settings, data: SentimentData, **options: Any) -> Fitted:
+    """`fit`, with a process for each of several devices, unless torchrun or srun started them."""
+    trainer = settings.trainer
+    several = wants_ranks(trainer.strategy, trainer.devices, trainer.num_nodes)
+    if not several or launched_externally():
+        return fit(settings, data, **options)
+    if trainer.num_nodes != 1:
+        raise UserError(
+            f"Start trainer.num_nodes={trainer.num_nodes} with torchrun or srun on each node."
+        )
+    ranks, others = _count_devices(trainer), set(multiprocessing.active_children())
+    port = LightningEnvironment().main_port
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": ranks, "GROUP_RANK": 0}
+    threads = max(1, torch.get_num_threads() // ranks)
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(ranks, context, _start_rank, (os.getpid(), threads)) as pool:
         try:
-            return super().launch(*args, **kwargs)
-        except (ProcessExitedException, ProcessRaisedException):
-            if self.errors.empty():
-                raise
-            raise self.errors.get() from None
+            jobs = [
+                pool.submit(_fit_as_rank, rank, shared, settings, data, options)
+                for rank in range(ranks)
+            ]
+            for job in wait(jobs, return_when=FIRST_EXCEPTION).done:
+                job.result()  # raises what the rank raised
+            return jobs[0].result()
         finally:
-            for process in self.procs:  # at any moment, their checkpoints are whole
-                process.kill()
-                process.join()
-            if port is None:  # so that the next job looks for a free one
-                os.environ.pop("MASTER_PORT", None)
+            for process in set(multiprocessing.active_children()) - others:
+                process.kill()  # at any moment, the checkpoints are whole
 
-    def _wrapping_function(self, *args: Any, **kwargs: Any) -> None:
-        exit_with(self.parent)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets Ctrl-C too
-        prepare_process()
-        try:
-            super()._wrapping_function(*args, **kwargs)
-        except (UserError, Pruned) as error:  # PyTorch would pass on only a traceback's text
-            self.errors.put(error)
-            os._exit(1)
+
+def _count_devices(trainer: TrainerOptions) -> int:
+    if choose_accelerator(trainer.accelerator) == "cuda":
+        wanted = -1 if trainer.devices == "auto" else trainer.devices
+        return len(CUDAAccelerator.parse_devices(wanted) or [])
+    return trainer.devices if isinstance(trainer.devices, int) else 1
+
+
+def _start_rank(parent: int, threads: int) -> None:
+    exit_with(parent)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets Ctrl-C too
+    torch.set_num_threads(threads)
+
+
+def _fit_as_rank(
+    rank: int,
+    shared: dict[str, Any],
+    settings: Settings,
+    data: SentimentData,
+    options: dict[str, Any],
+) -> Fitted:
+    variables = shared | {"RANK": rank, "LOCAL_RANK": rank}
+    os.environ.update({name: str(value) for name, value in variables.items()})
+    if rank == 0:
+        print_messages()
+    return fit(settings, data, **options)

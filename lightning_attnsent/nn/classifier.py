@@ -12,12 +12,15 @@ from lightning_attnsent.nn.types import Classified, Embedded, real_tokens
 
 
 class Classifier(nn.Module):
-    """The encoder's final state asks, its states answer, and their context alone is classified.
+    """Embeds the tokens, encodes them, pools the states by attention with the final state as the
+    query, and classifies the pooled context.
 
     Two classes share one sigmoid unit: the first class's logit is fixed at zero.
     """
 
     temperature: Tensor
+    calibration_bias: Tensor  # (classes)
+    decision_weights: Tensor  # (classes)
 
     def __init__(
         self,
@@ -35,18 +38,42 @@ class Classifier(nn.Module):
         self.attention = attention
         self.head = nn.Linear(encoder.output_size, 1 if classes == 2 else classes)
         self.register_buffer("temperature", torch.ones(()))
+        self.register_buffer("calibration_bias", torch.zeros(classes))
+        self.register_buffer("decision_weights", torch.ones(classes))
 
     @property
     def attends(self) -> bool:
         return not isinstance(self.attention, NoAttention)
 
-    def forward(self, tokens: Tensor, lengths: Tensor) -> Classified:
-        """`tokens` is (batch, time), padded at the end; `lengths` is (batch), each at least 1."""
-        return self.classify(self.embed(tokens, lengths), lengths)
+    def forward(
+        self,
+        tokens: Tensor,
+        lengths: Tensor,
+        *,
+        evidence: Tensor | None = None,
+        noise: Tensor | None = None,
+        dropout: float = 0.0,
+    ) -> Classified:
+        """`tokens` is (batch, time), padded at the end; `lengths` is (batch), each at least 1.
 
-    def embed(self, tokens: Tensor, lengths: Tensor) -> Embedded:
+        Training may replace the n-gram `evidence`, add `noise` to the token vectors, and apply
+        `dropout` to the context.
+        """
+        return self.classify(self.embed(tokens, lengths, evidence, noise), lengths, dropout)
+
+    def embed(
+        self,
+        tokens: Tensor,
+        lengths: Tensor,
+        evidence: Tensor | None = None,
+        noise: Tensor | None = None,
+    ) -> Embedded:
         embedded = self.embedding(tokens, lengths)
-        return embedded.beside(self.evidence(tokens)) if self.evidence else embedded
+        if noise is not None:
+            embedded = Embedded(embedded.dense() + noise)
+        if self.evidence:
+            embedded = embedded.beside(self.evidence(tokens) if evidence is None else evidence)
+        return embedded
 
     def classify(self, embedded: Embedded, lengths: Tensor, dropout: float = 0.0) -> Classified:
         states, final = self.encoder(embedded, lengths)
@@ -63,7 +90,17 @@ class Classifier(nn.Module):
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """Calibrated probabilities (batch, classes)."""
-        return (logits.float() / self.temperature).softmax(dim=-1)
+        return (logits.float() / self.temperature + self.calibration_bias).softmax(dim=-1)
+
+    def decide(self, probabilities: Tensor) -> Tensor:
+        """The predicted classes (batch): the likeliest, unless rare classes are favoured."""
+        return (probabilities * self.decision_weights.to(probabilities.device)).argmax(dim=-1)
+
+    @torch.no_grad()
+    def start_at(self, shares: Tensor) -> None:
+        """Make the untrained network predict the classes' `shares`, so it need not learn them."""
+        logits = (shares / shares[0]).log()
+        self.head.bias.copy_(logits[1:] if self.classes == 2 else logits - logits.mean())
 
     def contributions(self, output: Classified, lengths: Tensor) -> Tensor:
         """Each token's share (batch, time, classes) of the logits, less the head's bias."""

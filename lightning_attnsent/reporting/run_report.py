@@ -1,27 +1,20 @@
-"""Testing a run's best checkpoint, and writing the results into its folder."""
+"""What a run's report shows."""
 
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.data.splits import Rows, Splits
-from lightning_attnsent.inference.faithfulness import faithfulness
 from lightning_attnsent.inference.predictor import Predictor
 from lightning_attnsent.inference.results import Explanation, Method
-from lightning_attnsent.inference.running import probabilities_of
-from lightning_attnsent.metrics import Outcome
-from lightning_attnsent.reporting.pages import RunReport, run_page
-from lightning_attnsent.runs.folder import RunFolder
-from lightning_attnsent.storage import write_text
-from lightning_attnsent.tables.writers import write_table
-from lightning_attnsent.training.checkpointing import best_row
+from lightning_attnsent.reporting.pages import RunReport
+from lightning_attnsent.runs.results import Results
+from lightning_attnsent.training.fit import Fitted
 from lightning_attnsent.training.settings import Report
 
 _MISTAKES = 8
 _READABLE = 60  # tokens
-_TRAINED_PER_CHECKED = 60  # texts; keeps the faithfulness check within a tenth of the run's time
 
 
 def readable(data: SentimentData, rows: Rows, count: int) -> Rows:
@@ -42,65 +35,31 @@ def explained(
     ]
 
 
-def evaluate(
+def build_report(
+    results: Results,
+    fitted: Fitted,
     predictor: Predictor,
     data: SentimentData,
     options: Report,
-    folder: RunFolder,
     name: str,
     config: str,
 ) -> RunReport:
-    splits, test = data.splits, data.splits.test
-    # From the file, as spawned ranks keep their callbacks to themselves.
-    last = torch.load(folder.last, "cpu", weights_only=True, mmap=True)
-    history = last["callbacks"]["History"]["rows"]
-    best = best_row(history)
-    outcome = Outcome(probabilities_of(predictor.network, data.tokens[test]), splits.targets[test])
-    seconds = sum(row["train/seconds"] for row in history)
-    metrics = {
-        **outcome.scores("test/"),
-        **{key: value for key, value in best.items() if key.startswith("val/")},
-        **{f"rows/{part}": len(getattr(splits, part)) for part in ("train", "val", "test")},
-        "parameters": sum(p.numel() for p in predictor.network.parameters()),
-        "vocab_size": data.tokenizer.size,
-        "best_epoch": best["epoch"],
-        "train/seconds": seconds,
-        "train/tokens_per_second": sum(row["train/tokens"] for row in history) / seconds,
-    }
-    if options.faithfulness_rows:
-        affordable = 1 + len(history) * len(splits.train) // _TRAINED_PER_CHECKED
-        sample = np.random.default_rng(0).permutation(test)[
-            : min(options.faithfulness_rows, affordable)
-        ]
-        found = faithfulness(predictor, [splits.texts[row] for row in sample])
-        metrics |= {f"faithfulness/{key}": value for key, value in found.items()}
-
-    predicted, confidence = outcome.probabilities.argmax(axis=1), outcome.probabilities.max(axis=1)
-    surest = np.argsort(-confidence, kind="stable")
-    mistakes = test[surest[(predicted != outcome.targets)[surest]][:_MISTAKES]]
-    report = RunReport(
+    splits, rows, outcome = data.splits, results.rows, results.outcome
+    surest = np.argsort(-outcome.probabilities.max(axis=1), kind="stable")
+    mistakes = rows[surest[(outcome.predicted != outcome.targets)[surest]][:_MISTAKES]]
+    return RunReport(
         name=name,
-        metrics=metrics,
-        history=history,
+        metrics=results.metrics,
+        history=fitted.history,
         labels=splits.labels,
         confusion=outcome.confusion.tolist(),
         examples=explained(
-            predictor, splits, readable(data, test, options.examples), attention=True
+            predictor, splits, readable(data, rows, options.examples), attention=True
         ),
         mistakes=explained(predictor, splits, mistakes, attention=False),
-        notes=_warnings(metrics) + data.corpus.caveats,
+        notes=_warnings(results.metrics) + data.corpus.caveats,
         config=config,
     )
-    columns = {
-        "text": [splits.texts[row] for row in test],
-        "label": [splits.labels[target] for target in outcome.targets],
-        "prediction": [splits.labels[target] for target in predicted],
-        "confidence": confidence.astype(float).round(6).tolist(),
-    }
-    write_table(folder.path / "predictions.csv", columns)
-    write_text(folder.path / "report.html", run_page(report))
-    folder.write_json("metrics.json", metrics)
-    return report
 
 
 def _warnings(metrics: dict[str, float]) -> list[str]:

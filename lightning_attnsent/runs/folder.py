@@ -10,8 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from omegaconf import DictConfig, OmegaConf
+from yaml import YAMLError
 
 from lightning_attnsent.errors import UserError
+from lightning_attnsent.runs.migrations import migrate_config, migrate_record
 from lightning_attnsent.storage import BEST_CHECKPOINT, write_text
 
 
@@ -33,20 +36,39 @@ class Ending:
 
 @dataclass
 class Record:
-    """`settings` is flat, and holds all that can change the result apart from seed and data."""
+    """What `run.json` holds.
+
+    `settings` is flat, and holds all that can change the result apart from seed, fold and data.
+    """
 
     seed: int
-    choices: dict[str, str | None]
+    choices: dict[str, str | None]  # of each config group
     overrides: list[str]
     settings: dict[str, Any]
     wandb_id: str
     name: str
     group: str | None = None  # the sweep
-    data: str = ""
-    test_rows: str = ""
+    fold: int | None = None
+    search_metric: str | None = None  # the objective, if the run is a trial of a search
+    data_name: str = ""
+    data: str = ""  # a digest of all labelled rows
+    test_rows: str = ""  # a digest of the test rows
     status: str = "running"
     error: str | None = None
-    format: int = 1
+    format: int = 2
+
+    @property
+    def release(self) -> int:
+        return int(self.settings["release"])
+
+    @property
+    def asked_for(self) -> dict[str, Any]:
+        """The settings without those that the run chose itself."""
+        return {k: v for k, v in self.settings.items() if not k.startswith("chosen.")}
+
+    def note_choices(self, **choices: Any) -> None:
+        """Record what the run chose where a setting said `auto`."""
+        self.settings |= {f"chosen.{name}": value for name, value in choices.items()}
 
 
 @dataclass(frozen=True)
@@ -66,6 +88,20 @@ class RunFolder:
         return self.path / ".hydra/config.yaml"
 
     @property
+    def predictions(self) -> Path:
+        return self.path / "predictions.csv"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def outputs(self) -> list[Path]:
+        """The files that a run writes, beside its record."""
+        metrics = self.path / "metrics.json"
+        return [self.best, self.last, self.config, self.predictions, self.report, metrics]
+
+    @property
     def resume_argument(self) -> str:
         """Quoted, where it must be, for Hydra and then for the shell."""
         if re.fullmatch(r"[\w./-]+", str(self.path), re.ASCII):
@@ -77,14 +113,29 @@ class RunFolder:
         if not file.exists():
             return None
         try:
-            record = Record(**json.loads(file.read_bytes()))
-            if record.format > Record.format:
-                raise ValueError(f"format {record.format}")
-        except (ValueError, TypeError) as error:
+            fields = json.loads(file.read_bytes())
+            if fields["format"] > Record.format:
+                raise ValueError(f"format {fields['format']}")
+            return Record(**migrate_record(fields) if fields["format"] == 1 else fields)
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise UserError(
                 f"{file} is damaged or from a newer release ({error}). Upgrade, or start a new run."
             ) from error
-        return record
+
+    def stored_config(self) -> DictConfig:
+        try:
+            stored: Any = OmegaConf.to_container(OmegaConf.load(self.config))
+            return DictConfig(migrate_config(stored))
+        except (YAMLError, ValueError, TypeError, KeyError) as error:
+            raise UserError(f"{self.config} is damaged. Restore it, or start a new run.") from error
+
+    def require_free(self) -> None:
+        """Refuse a folder without a record in which a run would replace or adopt a file."""
+        if taken := [path for path in self.outputs if path.exists()]:
+            raise UserError(
+                f"{taken[0]} exists, and a run in {self.path} would overwrite it. "
+                "Choose another hydra.run.dir."
+            )
 
     def metrics(self) -> dict[str, float]:
         return dict(json.loads((self.path / "metrics.json").read_bytes()))
@@ -113,11 +164,12 @@ class RunFolder:
             stored = self.record()
             if stored and stored.status == "finished" != record.status:
                 raise UserError(f"Another process has just finished the run in {self.path}.")
-            for leftover in self.path.rglob(".*.partial"):  # of a process that was killed
-                leftover.unlink()
-            write_text(self.config, config)  # first, so that whatever has a record can be resumed
+            for output in self.outputs:  # a killed process may have left half of one
+                for leftover in output.parent.glob(f".{output.name}.*.partial"):
+                    leftover.unlink()
             record.status, record.error = "running", None
             self.save(record)
+            write_text(self.config, config)
             try:
                 yield
                 record.status = "finished"

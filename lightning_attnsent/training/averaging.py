@@ -2,7 +2,6 @@
 
 from typing import Annotated, Any
 
-import torch
 from annotated_types import Gt, Le
 from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
@@ -30,7 +29,8 @@ class WeightAveraging(Callback):
         if training != self.training:
             weights = self._weights(module)
             aside = [w.clone() for w in weights]
-            torch._foreach_copy_(weights, self.spare or aside)
+            for weight, value in zip(weights, self.spare or aside, strict=True):
+                weight.copy_(value)
             self.spare, self.training = aside, training
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
@@ -40,7 +40,8 @@ class WeightAveraging(Callback):
         step = trainer.global_step
         if step % self.EVERY == 0 or self.window * step < self.EVERY:
             share = min(1.0, self.EVERY / (self.window * max(step, 1)))
-            torch._foreach_lerp_(self.spare, self._weights(pl_module), share)
+            for average, weight in zip(self.spare, self._weights(pl_module), strict=True):
+                average.lerp_(weight, share)
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._switch(pl_module, training=False)

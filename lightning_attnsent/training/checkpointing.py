@@ -1,82 +1,108 @@
-"""Keeping the best and the latest weights, and stopping when the best stays the best."""
+"""Keeping the best weights, stopping when they stay the best, and saving a run's progress."""
 
+import copy
+import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import torch
-from annotated_types import Ge, Gt
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
+from torch import Tensor
 
+from lightning_attnsent.checkpoint import (
+    ModelCard,
+    network_weights,
+    read_checkpoint,
+    write_checkpoint,
+)
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.runs.folder import RunFolder
-from lightning_attnsent.storage import atomic
-from lightning_attnsent.training.history import History
+from lightning_attnsent.training.history import History, best_row
+from lightning_attnsent.training.settings import Stopping
 
 
-class AtomicCheckpointIO(TorchCheckpointIO):
-    """Lightning's own writes to the temp folder first, which is not atomic across file systems."""
+class CheckpointIO(TorchCheckpointIO):
+    """Reads earlier formats too, and writes atomically, which Lightning's own does not do across
+    file systems."""
 
-    def save_checkpoint(
-        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
-    ) -> None:
-        with atomic(Path(path)) as partial, partial.open("wb") as file:
-            torch.save(checkpoint, file)
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
+        write_checkpoint(Path(path), checkpoint)
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        return read_checkpoint(Path(path))
 
 
 @dataclass(frozen=True)
-class Stopping:
-    """Stop after `patience` epochs and `min_steps` steps without a lower validation loss.
+class CheckpointFiles:
+    """`best` is the model to use, and `last` holds all that resuming needs."""
 
-    The steps matter on small data, where an epoch is short and its validation loss is noisy.
-    """
+    best: Path
+    last: Path
 
-    patience: Annotated[int, Gt(0)] | None = None
-    min_steps: Annotated[int, Ge(0)] = 0
-
-    def reached(self, epochs: int, steps_per_epoch: float) -> bool:
-        return bool(
-            self.patience and epochs >= self.patience and epochs * steps_per_epoch >= self.min_steps
-        )
-
-
-def best_row(rows: list[dict[str, float]]) -> dict[str, float]:
-    """The epoch of least validation loss; without validation, the latest."""
-    validated = [row for row in rows if "val/loss" in row]
-    return min(validated, key=lambda row: row["val/loss"]) if validated else rows[-1]
+    def resumable_card(self, max_epochs: int) -> ModelCard | None:
+        """The card of the run that began here, if one did. Both files are checked."""
+        if not (self.last.exists() or self.best.exists()):
+            return None
+        try:
+            last = read_checkpoint(self.last)
+            if done := len(last["callbacks"]["History"]["rows"]):
+                read_checkpoint(self.best)
+        except UserError as error:
+            raise UserError(f"The run cannot continue, and is left as it was. {error}") from error
+        if done > max_epochs:
+            raise UserError(
+                f"The run has trained for {done} epochs. Set trainer.max_epochs={done}."
+            )
+        return ModelCard.of(last)
 
 
 class KeepBest(Checkpoint):
-    """Writes `best.ckpt` (weights only), then `last.ckpt` (all that resuming needs).
+    """Holds the `weights` of the validation with the least loss; with none so far, the latest.
 
-    In this order, a run killed between the two repeats the epoch and ends the same. Its only state
-    is the history, so a run resumed after its early stop stays stopped.
+    With `files`, each epoch ends by writing the best and then the last checkpoint. In this order, a
+    run killed between the two repeats the epoch and ends the same.
     """
 
-    def __init__(self, folder: RunFolder, history: History, stopping: Stopping) -> None:
-        self.folder, self.history, self.stopping = folder, history, stopping
+    def __init__(self, history: History, stopping: Stopping, files: CheckpointFiles | None) -> None:
+        self.history, self.stopping, self.files = history, stopping, files
+        self.weights: dict[str, Tensor] = {}
+        self.loss = math.inf
 
     def on_load_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
-        done = len(checkpoint["callbacks"]["History"]["rows"])
-        if trainer.max_epochs and done > trainer.max_epochs:
-            raise UserError(
-                f"The run has trained for {done} epochs. Set trainer.max_epochs={done}."
-            )
+        if self.files and (rows := checkpoint["callbacks"]["History"]["rows"]):
+            self.weights = network_weights(read_checkpoint(self.files.best))
+            self.loss = best_row(rows).get("val/loss", math.inf)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self.history.rows:
+        if self.history.rows:  # a run that is resumed after its early stop stays stopped
             self._consider_stopping(trainer)
-        else:
-            trainer.save_checkpoint(self.folder.last, weights_only=False)
+        elif self.files:
+            trainer.save_checkpoint(self.files.last, weights_only=False)
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if best_row(self.history.rows) is self.history.rows[-1]:
-            trainer.save_checkpoint(self.folder.best, weights_only=True)
-        trainer.save_checkpoint(self.folder.last, weights_only=False)
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        """Have the final step validated, wherever it falls between the usual validations."""
+        final_epoch = trainer.current_epoch + 1 == trainer.max_epochs
+        final_step = trainer.global_step == trainer.max_steps
+        if trainer.should_stop or final_step or (final_epoch and trainer.is_last_batch):
+            trainer.should_stop, trainer.check_val_every_n_epoch = True, 1
+
+    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if (loss := self.history.validation["val/loss"]) < self.loss:
+            self.loss, self.weights = loss, copy.deepcopy(pl_module.network.state_dict())
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        rows = self.history.rows
+        if self.loss == math.inf:
+            self.weights = copy.deepcopy(pl_module.network.state_dict())
+        if self.files:
+            if trainer.is_global_zero and best_row(rows) is rows[-1]:
+                weights = {f"network.{name}": value for name, value in self.weights.items()}
+                content = pl_module.card.to_checkpoint() | {"state_dict": weights}
+                write_checkpoint(self.files.best, content)
+            trainer.save_checkpoint(self.files.last, weights_only=False)
         self._consider_stopping(trainer)
 
     def _consider_stopping(self, trainer: Trainer) -> None:

@@ -17,9 +17,8 @@ from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.integrations.process import first_rank, launched_externally, wants_ranks
-from lightning_attnsent.integrations.ranks import SpawnedDDP
-from lightning_attnsent.training.checkpointing import AtomicCheckpointIO
+from lightning_attnsent.training.checkpointing import CheckpointIO
+from lightning_attnsent.training.devices import first_rank, launched_externally, wants_ranks
 
 
 def choose_accelerator(accelerator: str) -> str:
@@ -45,7 +44,7 @@ def build_trainer(accelerator: str, strategy: str, precision: Any, **options: An
             accelerator=accelerator,
             strategy=chosen,
             precision=precision or ("16-mixed" if accelerator == "cuda" else "32-true"),
-            plugins=[AtomicCheckpointIO(), environment],
+            plugins=[CheckpointIO(), environment],
             use_distributed_sampler=False,
             num_sanity_val_steps=0,
             enable_model_summary=False,
@@ -57,16 +56,12 @@ def build_trainer(accelerator: str, strategy: str, precision: Any, **options: An
 
 def _distribution(strategy: str, devices: object, nodes: int) -> tuple[Any, ClusterEnvironment]:
     """The strategy, and who tells it the ranks."""
-    if strategy not in ("auto", "ddp", "ddp_spawn"):
-        raise UserError(f"trainer.strategy={strategy} is not supported. Use auto or ddp.")
     if not wants_ranks(strategy, devices, nodes):
         if not first_rank():
             raise UserError("This process is one of several ranks. Add trainer=ddp (or ddp_cpu).")
         return "auto", LightningEnvironment()
     if not launched_externally():
-        if nodes != 1:
-            raise UserError(f"Start trainer.num_nodes={nodes} with torchrun or srun on each node.")
-        return SpawnedDDP(broadcast_buffers=False), LightningEnvironment()
+        raise UserError("fit() starts no processes. For several devices, use torchrun or train.py.")
     if "LOCAL_RANK" in os.environ:
         return DDPStrategy(broadcast_buffers=False), TorchElasticEnvironment()
     # Lightning would requeue from the middle of an epoch.

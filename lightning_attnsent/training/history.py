@@ -11,23 +11,25 @@ from torch import Tensor
 from lightning_attnsent.data.batching import Batch
 from lightning_attnsent.training.module import from_all_ranks, require_finite
 
-_VALIDATION = ("val/loss", "val/accuracy", "val/macro_f1", "val/auroc")
+
+def best_row(rows: list[dict[str, float]]) -> dict[str, float]:
+    """The epoch of least validation loss; without validation, the latest."""
+    validated = [row for row in rows if "val/loss" in row]
+    return min(validated, key=lambda row: row["val/loss"]) if validated else rows[-1]
 
 
 class History(Callback):
-    """Keeps and logs a row for each epoch. It also seeds each epoch, so that a resumed run draws
-    the random numbers that an unbroken one would."""
+    """Keeps and logs a row of scores for each epoch."""
 
-    def __init__(self, seed: int) -> None:
-        self.seed = seed
+    def __init__(self) -> None:
         self.rows: list[dict[str, float]] = []
+        self.validation: dict[str, float] = {}  # the one with the least loss in this epoch
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        torch.manual_seed(hash((self.seed, trainer.current_epoch, trainer.global_rank)))
+        self.validation = {}
         self._sums = torch.zeros(4, dtype=torch.float64)
         self._steps: list[tuple[Tensor, ...]] = []
         self._start = time.perf_counter()
-        self._paused = 0.0
 
     def on_train_batch_end(
         self,
@@ -49,7 +51,8 @@ class History(Callback):
             losses, logits, targets, lengths = (
                 torch.cat(c).cpu() for c in zip(*self._steps, strict=True)
             )
-            right = (logits.argmax(dim=1) == targets).sum()
+            classes = targets if targets.dim() == 1 else targets.argmax(dim=1)  # of soft targets
+            right = (logits.argmax(dim=1) == classes).sum()
             self._sums += torch.tensor(
                 [losses.mean() * len(targets), right, len(targets), lengths.sum()]
             )
@@ -58,13 +61,15 @@ class History(Callback):
         return self._sums
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.state.fn == "fit" and not trainer.sanity_checking:
-            self._tally()
-            self._paused = time.perf_counter()
+        self._tally()
+        self._paused = time.perf_counter()
 
-    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.state.fn == "fit" and not trainer.sanity_checking:
-            self._start += time.perf_counter() - self._paused
+    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+        scores = pl_module.scores
+        if not self.validation or scores["val/loss"] < self.validation["val/loss"]:
+            self.validation = scores
+        trainer.progress_bar_metrics["val/accuracy"] = scores["val/accuracy"]
+        self._start += time.perf_counter() - self._paused
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         loss, correct, rows, tokens = np.sum(
@@ -79,11 +84,8 @@ class History(Callback):
             "train/tokens": tokens,
             "train/seconds": seconds,
             "train/tokens_per_second": tokens / seconds,
+            **self.validation,
         }
-        if self._paused:
-            scores = trainer.callback_metrics
-            row |= {name: scores[name].item() for name in _VALIDATION if name in scores}
-            trainer.progress_bar_metrics["val/accuracy"] = row["val/accuracy"]
         self.rows.append(row)
         self._log(trainer, row)
 

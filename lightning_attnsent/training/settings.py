@@ -1,21 +1,18 @@
-"""From Hydra's config to checked, typed objects."""
+"""The settings of a run as checked, typed objects. `conf/` explains each and holds its default."""
 
 import inspect
-import pkgutil
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Literal
 
 import pydantic
-from annotated_types import Ge, Le, Lt
+from annotated_types import Ge, Gt, Le, Lt
+from hydra.utils import get_object
 from pytorch_lightning import Trainer
 
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.nn.types import Size
-from lightning_attnsent.training.checkpointing import Stopping
-from lightning_attnsent.training.module import Regularization, Schedule
+from lightning_attnsent.nn.types import Share, Size
 
-Node = dict[str, Any]
+Node = dict[str, Any]  # a `_target_` and its arguments
 _FIXED_BY_THE_RUN = {
     *("callbacks", "default_root_dir", "enable_checkpointing", "enable_model_summary", "logger"),
     *("gradient_clip_algorithm", "num_sanity_val_steps", "plugins", "use_distributed_sampler"),
@@ -35,10 +32,53 @@ class Data(pydantic.BaseModel, extra="allow"):
     max_tokens: Size
 
 
+class Schedule(_Section):
+    """The learning rate falls to zero over the last `decay` share of all steps. Without decay it
+    does not depend on the number of epochs, so a run can be extended."""
+
+    decay: Annotated[float, Ge(0)]
+
+    def factor(self, step: int, total: int) -> float:
+        return min(1.0, max(0, total - step) / (self.decay * total)) if self.decay else 1.0
+
+
+class Regularization(_Section):
+    """`adversarial` is the norm of worst-case noise on a text (Miyato, Dai and Goodfellow, 2017),
+    as a multiple of a typical token vector's. It doubles the work of a step, so it can be limited
+    to training sets of up to `adversarial_max_tokens`, which gain the most and cost the least."""
+
+    dropout: Share  # on the context
+    word_dropout: Share  # words replaced by the unknown token
+    adversarial: Annotated[float, Ge(0)]
+    adversarial_max_tokens: int | None
+
+    def adversarial_for(self, tokens: int) -> float:
+        limit = self.adversarial_max_tokens
+        return self.adversarial if limit is None or tokens <= limit else 0.0
+
+
+class Stopping(_Section):
+    """Stop after `patience` epochs and `min_steps` steps without a lower validation loss.
+
+    The steps matter on small data, where an epoch is short and its validation loss is noisy.
+    """
+
+    patience: Annotated[int, Gt(0)] | None
+    min_steps: Annotated[int, Ge(0)]
+
+    def reached(self, epochs: int, steps_per_epoch: float) -> bool:
+        return bool(
+            self.patience and epochs >= self.patience and epochs * steps_per_epoch >= self.min_steps
+        )
+
+
 class TrainerOptions(pydantic.BaseModel, extra="allow"):
     """Other keys go to Lightning's Trainer as they are."""
 
     accelerator: Literal["auto", "cpu", "cuda", "gpu", "mps"]
+    devices: Any
+    num_nodes: Size
+    strategy: Literal["auto", "ddp", "ddp_spawn"]
     precision: Literal["16-mixed", "bf16-mixed", "32", "32-true", 32] | None
     max_epochs: Size
     gradient_clip_val: Annotated[float, Ge(0)] | None
@@ -50,31 +90,41 @@ class Logger(_Section):
     backend: Literal["wandb", "csv"] | None
     project: str | None = None
     entity: str | None = None
+    share_texts: bool = False
 
 
 class Report(_Section):
+    test: bool
     examples: Annotated[int, Ge(0)]
     faithfulness_rows: Annotated[int, Ge(0)]
 
 
-class Settings(_Section):
-    """`conf/config.yaml` explains each setting, and holds its default."""
+class Learning(pydantic.BaseModel):
+    """The part of the settings that the LightningModule needs."""
+
+    optimizer: Node
+    loss: Node
+    schedule: Schedule
+    regularization: Regularization
+    calibrate: bool
+    favour_rare_classes: Annotated[float, Ge(0), Le(2)]
+
+
+class Settings(Learning, extra="forbid"):
+    """All that `conf/config.yaml` and its groups hold."""
 
     seed: Annotated[int, Ge(0), Lt(2**32)]
     resume: Any
+    teacher: Any
+    init: Any
     data: Data
     tokenizer: Node
     embedding: Node
     encoder: Node
     attention: Node
     ngram_evidence: Annotated[int, Ge(0), Le(8)]
-    optimizer: Node
-    loss: Node
-    schedule: Schedule
-    regularization: Regularization
     averaging: Annotated[float, Ge(0), Le(1)]
     stopping: Stopping
-    calibrate: bool
     fast_kernels: bool
     trainer: TrainerOptions
     logger: Logger
@@ -95,46 +145,40 @@ def parse(config: Node) -> Settings:
     return settings
 
 
+def factory(key: str, node: Node) -> partial[Any]:
+    """The node's target with its arguments, each checked against its annotation and converted.
+
+    Hydra's `instantiate` checks nothing, and would read a `${` in a label or file name once more.
+    """
+    arguments = dict(node)
+    if not (name := arguments.pop("_target_", None)):
+        raise UserError(f"{key} has no _target_. Name its class in the YAML file.")
+    try:
+        target = get_object(name)
+    except (ImportError, ValueError) as error:
+        raise UserError(
+            f"{key}._target_={name} cannot be imported ({error.__cause__ or error}). "
+            "Check its name and PYTHONPATH."
+        ) from error
+    parameters = inspect.signature(target).parameters
+    open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    rules = pydantic.ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+    for argument, value in arguments.items():
+        if argument not in parameters and not open_ended:
+            raise UserError(
+                f"{key}.{argument} is not a setting of {name}. It has: {', '.join(parameters)}."
+            )
+        kind = parameters[argument].annotation if argument in parameters else None
+        if kind not in (None, inspect.Parameter.empty) and not isinstance(kind, str):
+            adapter = pydantic.TypeAdapter(kind, config=rules)
+            try:
+                arguments[argument] = adapter.validate_python(value)
+            except pydantic.ValidationError as error:
+                raise _mistake(error, key, argument) from error
+    return partial(target, **arguments)
+
+
 def _mistake(error: pydantic.ValidationError, *prefix: str) -> UserError:
     first = error.errors()[0]
     key = ".".join([*prefix] or map(str, first["loc"]))
     return UserError(f"{key}={first['input']!r} is not valid. {first['msg']}.")
-
-
-def checked(key: str, node: Node) -> Node:
-    """`node`, with each argument checked against, and converted to, its target's annotation."""
-    arguments = dict(node)
-    if not (target := arguments.pop("_target_", None)):
-        raise UserError(f"{key} has no _target_. Name its class in the YAML file.")
-    parameters = inspect.signature(_resolve(key, target)).parameters
-    open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-    for name, value in arguments.items():
-        if name not in parameters and not open_ended:
-            raise UserError(
-                f"{key}.{name} is not a setting of {target}. It has: {', '.join(parameters)}."
-            )
-        annotation = parameters[name].annotation if name in parameters else None
-        if annotation not in (None, inspect.Parameter.empty) and not isinstance(annotation, str):
-            rules = pydantic.ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
-            try:
-                arguments[name] = pydantic.TypeAdapter(annotation, config=rules).validate_python(
-                    value
-                )
-            except pydantic.ValidationError as error:
-                raise _mistake(error, key, name) from error
-    return {"_target_": target, **arguments}
-
-
-def prepared(key: str, node: Node) -> partial[Any]:
-    """The node's target with its checked arguments, ready to be called."""
-    arguments = checked(key, node)
-    return partial(_resolve(key, arguments.pop("_target_")), **arguments)
-
-
-def _resolve(key: str, target: str) -> Callable[..., Any]:
-    try:
-        return pkgutil.resolve_name(target)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"{key}._target_={target} cannot be imported ({error}). Check its name and PYTHONPATH."
-        ) from error

@@ -1,0 +1,48 @@
+"""Bringing the record and the config of a run of format 1 up to date. No file is changed."""
+
+from pathlib import Path
+from typing import Any
+
+from lightning_attnsent import conf
+
+_MOVED_MODULES = {  # within this package
+    "data.vocabulary": "text.vocabulary",
+    "data.pretrained": "text.pretrained",
+    "data.torchtext_support": "integrations.torchtext",
+    "sweeps.pruning": "integrations.pruning",
+}
+
+
+def migrate_record(record: dict[str, Any]) -> dict[str, Any]:
+    """`release` keeps such a run apart from later ones: its loss weighed all classes equally."""
+    typed = dict(override.partition("=")[::2] for override in record["overrides"])
+    name = record["choices"].get("data") or ""
+    if name == "file" and "data.path" in typed:
+        name = Path(typed["data.path"].strip("'\"")).name.partition(".")[0]
+    return record | {
+        "format": 2,
+        "settings": with_current_targets(record["settings"]) | {"release": 1},
+        "data_name": name,
+        # The objective is in the study alone, so its default stands in.
+        "search_metric": "val/loss" if record["choices"].get("sweep") else None,
+    }
+
+
+def with_current_targets(node: Any, key: str = "") -> Any:
+    """A config, nested or flat, with each `_target_` under its present name."""
+    if isinstance(node, dict):
+        return {name: with_current_targets(value, str(name)) for name, value in node.items()}
+    if key.endswith("_target_"):
+        for old, new in _MOVED_MODULES.items():
+            node = node.replace(f"lightning_attnsent.{old}.", f"lightning_attnsent.{new}.")
+    return node
+
+
+def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
+    """A general setting that did not exist yet gets its default, which switches it off."""
+    defaults = conf.read("config")
+    del defaults["defaults"], defaults["hydra"]
+    config = defaults | with_current_targets(config)
+    config["data"]["split"] = defaults["data"]["split"] | config["data"]["split"]
+    config["report"] = defaults["report"] | config["report"]
+    return config

@@ -1,0 +1,193 @@
+"""From settings and data to a trained model: the one path of the command line and of Python."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.loggers import Logger
+
+from lightning_attnsent.checkpoint import Model, ModelCard, Spec
+from lightning_attnsent.data.datamodule import SentimentData
+from lightning_attnsent.data.sources import Source
+from lightning_attnsent.data.splits import Rows
+from lightning_attnsent.inference.running import probabilities_of
+from lightning_attnsent.metrics import Outcome
+from lightning_attnsent.nn.kernels import set_fast
+from lightning_attnsent.text.vocabulary import Stored
+from lightning_attnsent.training.averaging import WeightAveraging
+from lightning_attnsent.training.checkpointing import CheckpointFiles, KeepBest
+from lightning_attnsent.training.embeddings import attach_cache
+from lightning_attnsent.training.hardware import build_trainer, choose_accelerator
+from lightning_attnsent.training.history import History, best_row
+from lightning_attnsent.training.module import SentimentModule, describe_model
+from lightning_attnsent.training.progress import ProgressBar
+from lightning_attnsent.training.settings import Node, Settings, factory
+
+log = logging.getLogger(__name__)
+
+_STORED_VALIDATION_ROWS = 2000
+_NEEDLESS_WARNINGS = (
+    ".*does not have many workers.*",  # a batch is one NumPy gather
+    ".*is smaller than the logging interval.*",  # every epoch is logged anyway
+    ".*sync_dist=True.*",  # the scores are already those of all ranks
+    ".*LeafSpec.*",  # between Lightning and torch
+    ".*`broadcast_buffers` is deprecated.*",  # older releases of torch lack its successor
+    ".*GPU available but not used.*",
+)
+
+
+class Fitted(NamedTuple):
+    model: Model  # on the CPU, with the weights that did best on the validation rows
+    history: list[dict[str, float]]  # a row of scores for each epoch
+
+    def outcome(self, data: SentimentData, rows: Rows) -> Outcome:
+        """What the model says about these rows."""
+        network, splits = self.model.network, data.splits
+        probabilities = probabilities_of(network, data.tokens[rows])
+        predicted = network.decide(torch.from_numpy(probabilities)).numpy()
+        return Outcome(probabilities, predicted, splits.targets[rows], splits.labels)
+
+
+def sample(rows: Rows, count: int) -> Rows:
+    """Always the same random choice of up to `count` rows."""
+    return np.random.default_rng(0).permutation(rows)[:count]
+
+
+def load_data(
+    settings: Settings, source: Source | None = None, resumed: ModelCard | None = None
+) -> SentimentData:
+    """The rows of `source`, or of the settings' own, split and tokenized.
+
+    A `resumed` model keeps the tokenizer that it began with.
+    """
+    data = SentimentData(
+        source or factory("data", settings.data.source)(),
+        Stored(resumed.tokenizer) if resumed else factory("tokenizer", settings.tokenizer)(),
+        factory("data.split", settings.data.split)(),
+        settings.data.batch_size,
+        settings.data.max_tokens,
+        settings.seed,
+    )
+    data.setup()
+    for line in data.describe():
+        log.info(line)
+    return data
+
+
+def fit(
+    settings: Settings,
+    data: SentimentData,
+    callbacks: Sequence[Callback] = (),
+    logger: Logger | None = None,
+    files: CheckpointFiles | None = None,
+) -> Fitted:
+    """Train a model. With `files`, save each epoch there, and continue from what they hold."""
+    resumed = files.resumable_card(settings.trainer.max_epochs) if files else None
+    history = History()
+    best = KeepBest(history, settings.stopping, files)
+    with _as_a_library():
+        torch.manual_seed(settings.seed)
+        module = build_module(settings, data, resumed)
+        options: dict[str, Any] = {"limit_val_batches": None if len(data.splits.val) else 0}
+        trainer = build_trainer(
+            **options | dict(settings.trainer),
+            callbacks=[
+                SeedEachEpoch(settings.seed),
+                *([WeightAveraging(settings.averaging)] if settings.averaging else []),
+                history,
+                *callbacks,
+                *(factory(f"callbacks.{key}", node)() for key, node in settings.callbacks.items()),
+                *([ProgressBar(refresh_rate=8)] if settings.trainer.enable_progress_bar else []),
+                best,
+            ],
+            logger=logger or False,
+            default_root_dir=files.last.parents[1] if files else None,
+        )
+        trainer.fit(module, datamodule=data, ckpt_path=files.last if files and resumed else None)
+    module.network.load_state_dict(best.weights)
+    return _with_validation_facts(
+        Fitted(Model(module.card, module.network.cpu().eval()), history.rows), data
+    )
+
+
+def _with_validation_facts(fitted: Fitted, data: SentimentData) -> Fitted:
+    card, network = fitted.model
+    outcome = fitted.outcome(data, sample(data.splits.val, _STORED_VALIDATION_ROWS))
+    facts = replace(
+        card.facts,
+        scores={k: v for k, v in best_row(fitted.history).items() if k.startswith("val/")},
+        val_probabilities=outcome.probabilities.astype(float).round(4).tolist(),
+        val_targets=outcome.targets.tolist(),
+    )
+    return Fitted(Model(replace(card, facts=facts), network), fitted.history)
+
+
+def build_module(
+    settings: Settings, data: SentimentData, resumed: ModelCard | None = None
+) -> SentimentModule:
+    """A module that is ready to train. That of a `resumed` model gets its weights later."""
+    if resumed:
+        module = SentimentModule(resumed, data, settings)
+        attach_cache(module.network.embedding, resumed.pretrained)
+    else:
+        embedding = factory("embedding", settings.embedding)()
+        card = describe_model(
+            data,
+            embedding.spec(data.tokenizer),
+            _layer_spec("encoder", settings.encoder),
+            _layer_spec("attention", settings.attention),
+            settings.ngram_evidence,
+            embedding.origin,
+        )
+        module = SentimentModule(card, data, settings)
+        for line in embedding.start(module.network.embedding, data):
+            log.info(line)
+    network = module.network
+    layers = (type(layer).__name__ for layer in network.children())
+    parameters = sum(p.numel() for p in network.parameters())
+    log.info(f"Network: {', '.join(layers)}. Parameters: {parameters:,}.")
+    set_fast(network, settings.fast_kernels)
+    if choose_accelerator(settings.trainer.accelerator) == "cpu":
+        network.warm_up()
+    return module
+
+
+def _layer_spec(key: str, node: Node) -> Spec:
+    return {"_target_": node["_target_"], **factory(key, node).keywords}
+
+
+class SeedEachEpoch(Callback):
+    """Makes a resumed run draw the random numbers that an unbroken one would."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        torch.manual_seed(hash((self.seed, trainer.current_epoch, trainer.global_rank)))
+
+
+@contextmanager
+def _as_a_library() -> Iterator[None]:
+    """Quieten Lightning, leave the caller's random numbers as they were, and pass on Ctrl-C."""
+    loggers = map(logging.getLogger, ("pytorch_lightning", "lightning_fabric"))
+    levels = {logger: logger.level for logger in loggers}
+    with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
+        for message in _NEEDLESS_WARNINGS:
+            warnings.filterwarnings("ignore", message)
+        try:
+            for logger in levels:
+                logger.setLevel(logging.WARNING)
+            yield
+        except SystemExit as error:
+            if isinstance(error.__context__, KeyboardInterrupt):  # Lightning answers it by exiting
+                raise KeyboardInterrupt from None
+            raise
+        finally:
+            for logger, level in levels.items():
+                logger.setLevel(level)

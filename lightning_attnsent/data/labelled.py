@@ -1,19 +1,27 @@
 """Texts and labels from a user's file, with every row accounted for."""
 
+import ast
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.tables.columns import Column, as_text, find_label, find_text, label_key
-from lightning_attnsent.tables.reader import Table, open_table
+from lightning_attnsent.tables.columns import (
+    FEW_CLASSES,
+    Column,
+    as_text,
+    find_label,
+    find_text,
+    label_key,
+)
+from lightning_attnsent.tables.reader import Table, open_table, with_labels_split_off
 from lightning_attnsent.tables.textfiles import MAX_TEXT_CHARACTERS
 
 MAX_CLASSES = 1000
-FEW_CLASSES = 20  # more than this, with under two rows each, are ids
 MISSING = {"", "na", "n/a", "nan", "null", "#n/a", "#value!", "#ref!", "#div/0!", "#name?"}
 
 
@@ -49,6 +57,12 @@ class LabelledTable:
         label_column: Column = None,
         label_map: Mapping[Any, Any] | None = None,
     ) -> None:
+        table = with_labels_split_off(table)
+        if len(table.names) == 1:
+            raise UserError(
+                f"{source} has one column, and its lines do not start or end with one of a few "
+                "labels. Give a table with a text column and a label column."
+            )
         self.table, self.source = table, source
         self.text_at = find_text(table.names, table.sample, text_column)
         self.label_at = find_label(
@@ -60,14 +74,16 @@ class LabelledTable:
 
     def rows(self) -> Iterator[tuple[int, str, str]]:
         """Number, text and label of each row that has a text. A missing label is empty."""
-        skipped = self.table.skipped
+        skipped, answer_at = self.table.skipped, self._answer_column()
         for number, row in enumerate(self.table.rows, 1):
             text = _text(row[self.text_at], self.source)
-            written = as_text(row[self.label_at]).strip()
+            written = _label(row[self.label_at], self.names[1])
             if not text:
                 skipped["no text"] += 1
             elif [text, written] == self.names:
                 skipped["repeated header"] += 1
+            elif answer_at is not None and row[answer_at] != "accept":
+                skipped["label not accepted in the column 'answer'"] += 1
             elif (label := self.classes[written]) is None:
                 skipped["dropped by the label map"] += 1
             else:
@@ -93,12 +109,22 @@ class LabelledTable:
         numbers, texts, written = zip(*(row for row in self.rows() if row[2]), strict=True)
         labels, notes = _in_commonest_spelling(written), self.table.notes
         counts = Counter(labels)
+        if combination := _find_combination(counts):
+            raise _several_labels(self.names[1], combination)
         if len(counts) > max(FEW_CLASSES, len(labels) / 2):
             amount = f"{len(counts):,} different values in {len(labels):,} rows"
             raise _too_many(self.names[1], amount)
         if lone := [label for label, rows in counts.items() if rows == 1]:
             notes.append(f"Labels with a single row, which may be typos: {lone[:10]}.")
         return Labelled(list(texts), labels, self.table.skipped, notes, list(numbers))
+
+    def _answer_column(self) -> int | None:
+        """The column in which Prodigy records whether the annotator accepted the row's label."""
+        names = self.table.names
+        if "answer" not in names or (at := names.index("answer")) == self.label_at:
+            return None
+        answers = {as_text(row[at]) for row in self.table.sample} - {""}
+        return at if answers and answers <= {"accept", "reject", "ignore"} else None
 
 
 @contextmanager
@@ -113,7 +139,7 @@ def open_labelled(
     with open_table(path, (text_column, label_column), encoding) as table:
         found = LabelledTable(table, path, text_column, label_column, label_map)
         rows = ((text, label) for _, text, label in found.rows() if label)
-        yield replace(table, names=found.names, rows=rows, types=[])
+        yield replace(found.table, names=found.names, rows=rows, types=[])
 
 
 def read_labelled(
@@ -154,13 +180,48 @@ def joined(parts: Mapping[Path, Labelled]) -> Labelled:
 
 
 def _text(cell: Any, source: Path | str) -> str:
-    text = as_text(cell).strip()
+    text = "" if isinstance(cell, dict | list) else as_text(cell).strip()
     if len(text) > MAX_TEXT_CHARACTERS:
         raise UserError(
             f"The text {text[:40]!r}... in {source} has {len(text):,} characters; the limit "
             f"is {MAX_TEXT_CHARACTERS:,}. Shorten it or remove its row."
         )
     return text
+
+
+def _label(cell: Any, column: str) -> str:
+    """A label as written. Annotation tools write `["good"]` or `{"good": 1.0, "bad": 0.0}`."""
+    if isinstance(cell, str) and cell[:1] in ("[", "{"):  # the same, saved in a CSV file
+        with suppress(ValueError, SyntaxError, TypeError):
+            cell = ast.literal_eval(cell)
+    if isinstance(cell, dict) and all(isinstance(v, int | float | None) for v in cell.values()):
+        cell = [name for name, score in cell.items() if (score or 0) > 0.5]
+    if isinstance(cell, list) and len(cell) < 2:
+        cell = cell[0] if cell else None
+    if isinstance(cell, dict | list):
+        raise _several_labels(column, as_text(cell))
+    return as_text(cell).strip()
+
+
+def _find_combination(labels: Collection[str]) -> str | None:
+    """A label such as `joy,anger` or `3,17` that is made of others."""
+    keys = {label: label_key(label) for label in labels}
+    parts = {label: re.split(r"\s*[,;|#]\s*", key) for label, key in keys.items()}
+    uses = Counter(part for found in parts.values() for part in set(found))
+    for label, found in parts.items():
+        # With a space, it may be one answer among others: `Yes, often` and `Yes, rarely`.
+        recurs = " " not in keys[label] and any(uses[part] > 1 for part in found)
+        if len(found) > 1 and all(found) and (recurs or set(found) <= set(keys.values())):
+            return label
+    return None
+
+
+def _several_labels(column: str, example: str) -> UserError:
+    return UserError(
+        f"Rows hold several labels or values in {column!r}, such as {example[:80]}, which is not "
+        "supported. Keep one label in each row, or choose another column with "
+        "data.label_column= (training) or --label-column."
+    )
 
 
 class _Classes(dict[str, str | None]):

@@ -26,6 +26,7 @@ from lightning_attnsent.data.labelled import (
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.storage import cached
 from lightning_attnsent.tables.columns import Column, as_text
+from lightning_attnsent.tables.folders import data_parts
 from lightning_attnsent.tables.reader import Table, open_table, unpacked_name
 
 
@@ -61,6 +62,11 @@ class Source:
     def load(self) -> Corpus:
         raise NotImplementedError
 
+    @property
+    def has_labels(self) -> bool:
+        """False if there are only `unlabelled` texts, and nothing to `load`."""
+        return True
+
     def unlabelled(self) -> Iterator[str]:
         """The texts that have no label, as a stream."""
         return _unlabelled_texts(self.unlabelled_path)
@@ -95,12 +101,16 @@ class InMemory(Source):
     labels: Sequence[Any]
     unlabelled_texts: Sequence[Any] = ()
 
+    @property
+    def has_labels(self) -> bool:
+        return len(self.texts) > 0
+
     def load(self) -> Corpus:
         return Corpus(self._table().read())
 
     def unlabelled(self) -> Iterator[str]:
         yield from filter(None, (as_text(text).strip() for text in self.unlabelled_texts))
-        if len(self.texts):
+        if self.has_labels:
             yield from self._table().unlabelled()
 
     def _table(self) -> LabelledTable:
@@ -131,6 +141,10 @@ class OwnFiles(Source):
         paths = self.paths or filter(None, [self.unlabelled_path])
         return "+".join(Path(unpacked_name(path)).stem for path in paths) or None
 
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.paths) or self.unlabelled_path is None
+
     def load(self) -> Corpus:
         if not self.paths:
             raise UserError("data=file needs your labelled file: add data.path=reviews.csv")
@@ -138,9 +152,11 @@ class OwnFiles(Source):
         for name, entry in (self.label_map or {}).items():
             if isinstance(entry, dict) and not any(path.match(str(name)) for path in given):
                 raise UserError(f"data.label_map has a map for {name}, but no file has that name.")
-        train = joined({path: self.read(path) for path in self.paths})
-        val, test = (path and self.read(path) for path in (self.val_path, self.test_path))
-        return Corpus(train, test, val=val)
+        train, val, test = (
+            joined({path: self.read(path) for path in self._files(part)})
+            for part in ("train", "val", "test")
+        )
+        return Corpus(train, test if test.texts else None, val=val if val.texts else None)
 
     def read(self, path: Path) -> Labelled:
         """One file's labelled rows."""
@@ -149,9 +165,16 @@ class OwnFiles(Source):
 
     def unlabelled(self) -> Iterator[str]:
         yield from _unlabelled_texts(self.unlabelled_path, self.text_column, self.encoding)
-        for path in self.paths:
+        for path in self._files("train"):
             with self._open(path) as table:
                 yield from table.unlabelled()
+
+    def _files(self, part: str) -> list[Path]:
+        """The files of a part. A folder in `path` may have a subfolder for each."""
+        if named := {"val": self.val_path, "test": self.test_path}.get(part):
+            return [named]
+        found = (data_parts(path) or {"train": path} for path in self.paths)
+        return [parts[part] for parts in found if part in parts]
 
     @contextmanager
     def _open(self, path: Path) -> Iterator[LabelledTable]:

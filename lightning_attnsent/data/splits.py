@@ -50,8 +50,8 @@ class Splitter:
     `train_rows` (validation rows included) and `test_rows` take a stratified subset.
     """
 
-    test_fraction: Annotated[float, Ge(0), Lt(1)] = 0.2
-    val_fraction: Annotated[float, Ge(0), Lt(1)] = 0.1
+    test_fraction: Annotated[float, Ge(0), Lt(1)]
+    val_fraction: Annotated[float, Ge(0), Lt(1)]
     train_rows: Annotated[int, Gt(0)] | None = None
     test_rows: Annotated[int, Gt(0)] | None = None
     folds: Annotated[int, Ge(2)] | None = None

@@ -19,10 +19,14 @@ TEXT_NAMES = {
     *("content", "body", "message", "feedback", "tweet", "phrase"),
 }
 LABEL_NAMES = (  # in order of preference
-    {"label", "labels"},
+    {"label", "labels", "cats"},
     {"sentiment", "polarity", "class", "target"},
     {"stars", "star", "rating", "starrating", "score"},
+    {"overall", "overallrating", "ratings", "ratingvalue", "reviewscore", "votedup", "accept"},
 )
+LABEL_ENDINGS = ("label", "sentiment", "polarity", "rating", "stars")  # as in shop_sentiment
+SENTIMENTS = {"positive", "negative", "neutral", "mixed", "pos", "neg", "good", "bad"}
+FEW_CLASSES = 20
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 MAX_TITLE_ROWS = 20
 
@@ -40,7 +44,8 @@ def as_text(cell: Any) -> str:
 def label_key(label: str) -> str:
     """The form under which labels are equal: ` Positive` and `positive`, `4.0` and `4`."""
     key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    if NUMBER.fullmatch(key):
+    # Any other comma than that of whole and half stars may separate labels: `1,2` is not `1,20`.
+    if NUMBER.fullmatch(key) and not re.search(r",(?!0*$|50*$)", key):
         return f"{Decimal(key.replace(',', '.')).normalize():f}"
     return key.replace("\ufe0f", "").removesuffix(".") or key  # U+FE0F only styles an emoji
 
@@ -77,7 +82,7 @@ def find_header(rows: Sequence[Row], wanted: Collection[Column]) -> int | None:
         return index
     if not any(len(values) >= 4 * len(set(values)) > 0 for values in below):
         return None
-    if {"positive", "negative", "neutral", "mixed"} & set(map(label_key, names)):
+    if SENTIMENTS & set(map(label_key, names)):
         return None
     if all(len(name.split()) <= 2 and len(name) <= 20 for name in names):
         return index
@@ -91,15 +96,24 @@ def find_header(rows: Sequence[Row], wanted: Collection[Column]) -> int | None:
 
 def find_text(names: Sequence[str], rows: Sequence[Row], wanted: Column) -> int:
     if wanted is not None:
-        return _locate(names, wanted, "text")
+        if is_nested(rows, index := _locate(names, wanted, "text")):
+            raise _choose(names, "text", f"{names[index]!r} holds objects or lists, not texts.")
+        return index
     columns = [_values(rows, i) for i in range(len(names))]
     # Counting distinct values keeps a long label from outweighing short texts.
     letters = [sum(sum(map(str.isalpha, v[:200])) for v in set(values)) for values in columns]
-    ranked = sorted(range(len(names)), key=lambda i: -letters[i])
-    if named := [i for i in ranked if _name_key(names[i]) in TEXT_NAMES]:
-        return named[0]
+    plain = [i for i in range(len(names)) if not is_nested(rows, i)]
+    ranked = sorted(plain, key=lambda i: -letters[i])
+    for key in (_name_key, _field_key):
+        if named := [i for i in ranked if key(names[i]) in TEXT_NAMES]:
+            return named[0]
+    if len(plain) < len(names) and not any(" " in v for i in plain for v in columns[i]):
+        problem = "The text seems to be inside an object. Name it like this: review.body."
+        raise _choose(names, "text", problem)
     if len(ranked) == 1 or letters[ranked[0]] > 2 * letters[ranked[1]]:
         return ranked[0]
+    if named := [i for i in ranked if _name_key(names[i]).endswith(("text", "review"))]:
+        return named[0]
     raise _choose(names, "text", "No column is clearly the text.")
 
 
@@ -111,15 +125,46 @@ def find_label(
             raise _choose(names, "label", f"{names[text]!r} cannot be both text and label.")
         return index
     others = {i: values for i in range(len(names)) if i != text and (values := _values(rows, i))}
-    for usual in LABEL_NAMES:
-        if found := [i for i, name in enumerate(names) if i != text and _name_key(name) in usual]:
-            break
+    few = [i for i, values in others.items() if len(set(values)) <= max(5, len(values) / 2)]
+    candidates = [
+        [i for i, name in enumerate(names) if i != text and key(name) in usual]
+        for key in (_name_key, _field_key)
+        for usual in LABEL_NAMES
+    ]
+    candidates += [[i for i in few if _name_key(names[i]).endswith(end)] for end in LABEL_ENDINGS]
     # Among several named columns, the one with few values may as well be the city.
-    if not found and (len(others) == 1 or not headed):
-        found = [i for i, values in others.items() if len(set(values)) <= max(5, len(values) / 2)]
-    if len(found) != 1:
-        raise _choose(names, "label", "No column is clearly the label.")
-    return found[0]
+    candidates.append(few if len(others) == 1 or not headed else [])
+    found = next(filter(None, candidates), [])
+    if len(found) == 1:
+        return found[0]
+    if "annotations" in names and is_nested(rows, names.index("annotations")):
+        raise UserError(
+            "The labels are inside 'annotations', as in Label Studio's full JSON. Use its flat "
+            "export, JSON-MIN or CSV."
+        )
+    raise _choose(names, "label", "No column is clearly the label.")
+
+
+def is_nested(rows: Sequence[Row], column: int) -> bool:
+    """Whether most of a column's values are objects or lists."""
+    nested = sum(isinstance(row[column], dict | list) for row in rows)
+    return 2 * nested > sum(row[column] is not None for row in rows)
+
+
+def needed_fields(
+    fields: Collection[str], columns: Collection[str], wanted: Collection[Column]
+) -> list[str]:
+    """The `fields` inside objects that the user named, or that supply a missing text or label."""
+    present = set(map(_name_key, columns))
+    missing = [usual for usual in (TEXT_NAMES, set().union(*LABEL_NAMES)) if not usual & present]
+    return [f for f in fields if f in wanted or any(_field_key(f) in usual for usual in missing)]
+
+
+def is_numbered_header(row: Row) -> bool:
+    """Whether this is what pandas writes above columns that have no names: `,0,1` or `0,1`."""
+    cells = [as_text(cell) for cell in row]
+    numbers = [cell for cell in cells if cell and not cell.startswith("Unnamed: ")]
+    return len(cells) > 1 and numbers == [str(n) for n in range(max(len(numbers), 1))]
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
@@ -166,6 +211,11 @@ def _is_name(column: Column) -> bool:
 
 def _name_key(name: Any) -> str:
     return re.sub(r"[\s_-]+", "", label_key(as_text(name)))
+
+
+def _field_key(name: str) -> str:
+    """The key of the last part of a name such as `Input.text` or `review/score`."""
+    return _name_key(re.split(r"[./]", name)[-1])
 
 
 def _filled(row: Row) -> int:

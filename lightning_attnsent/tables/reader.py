@@ -1,13 +1,15 @@
 """The one reader of users' files: any supported format, as a stream of rows."""
 
 import gzip
+import re
 import shutil
 import sys
+import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice, repeat
 from pathlib import Path
 from statistics import mode
@@ -15,10 +17,23 @@ from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO, TextIO
 
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.tables.columns import Column, Row, as_text, find_header, named_header
-from lightning_attnsent.tables.textfiles import SAMPLE_ROWS, json_records, open_text, split_rows
+from lightning_attnsent.tables.columns import (
+    Column,
+    Row,
+    as_text,
+    find_header,
+    is_nested,
+    is_numbered_header,
+    named_header,
+    needed_fields,
+)
+from lightning_attnsent.tables.folders import data_parts, unzip, visible_files
+from lightning_attnsent.tables.labelled_lines import find_line_format
+from lightning_attnsent.tables.records import json_records, nested_fields
+from lightning_attnsent.tables.textfiles import SAMPLE_ROWS, open_text, split_rows
 
 STDIN = Path("-")
+UNLABELLED_FOLDERS = ("unsup", "unlabelled", "unlabeled")
 
 
 @dataclass
@@ -46,11 +61,7 @@ def open_table(
     """Open a file, a folder or `-`. The columns that the user `wanted` help to find the header."""
     with ExitStack() as stack:
         with _explained(source):
-            table = (
-                _read_folder(source, encoding)
-                if source.is_dir()
-                else _read_file(source, wanted, encoding, stack)
-            )
+            table = _read(source, wanted, encoding, stack)
 
         def guarded(rows: Iterator[Row]) -> Iterator[Row]:
             with _explained(source):
@@ -64,22 +75,32 @@ def unpacked_name(path: Path) -> str:
     return path.stem if path.suffix.lower() in (".gz", ".zip") else path.name
 
 
+def with_labels_split_off(table: Table) -> Table:
+    """A single column of lines that start or end with a label, as a column of each."""
+    if len(table.names) > 1:
+        return table
+    form = find_line_format([line for row in table.sample if (line := as_text(row[0]).strip())])
+    if form is None:
+        return table
+    table.notes.append(f"Each line {'starts' if form.label_first else 'ends'} with its label.")
+    rows = (form.split(as_text(row[0])) for row in table.rows)
+    return replace(table, names=["text", "label"], rows=rows, headed=True, types=[])
+
+
 @contextmanager
 def _explained(source: Path) -> Iterator[None]:
     prefix = f"Cannot read {'standard input' if source == STDIN else source}."
     try:
         yield
-    except UnicodeError as error:
-        raise UserError(
-            f"{prefix} It is not text in one known encoding. Save it as CSV in UTF-8."
-        ) from error
-    except (UserError, OSError, EOFError, zlib.error) as error:
+    except (UserError, OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
         raise UserError(f"{prefix} {getattr(error, 'strerror', None) or error}") from error
 
 
-def _read_file(
+def _read(
     source: Path, wanted: Collection[Column], encoding: str | None, stack: ExitStack
 ) -> Table:
+    if source.is_dir():
+        return _read_folder(source, encoding)
     # Formats are told by content, and a late byte can decide the encoding: both need a real file.
     path = source
     if source == STDIN:
@@ -90,7 +111,9 @@ def _read_file(
         with gzip.open(path) as unpacked:
             path = _spool(unpacked, stack)
     if _magic(path) == b"PAR1":
-        return _read_parquet(path, stack)
+        return _with_nested_fields(_read_parquet(path, stack), wanted)
+    if _magic(path) == b"PK\x03\x04" and (content := unzip(path, stack)):
+        return _read(content, wanted, encoding, stack)
     if _magic(path) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         return _read_workbook(path, wanted)
 
@@ -98,14 +121,24 @@ def _read_file(
     start = lines.read(1 << 16)
     lines.seek(0)
     suffix = Path(unpacked_name(source)).suffix.lower()
-    if suffix in (".jsonl", ".ndjson", ".json") or "".join(start[:99].split()).startswith('{"'):
-        table = _read_json(lines)
+    if suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\s*(\[\s*)?\{\s*"', start):
+        table = _with_nested_fields(_read_json(lines), wanted)
+    elif start.startswith("__label__"):  # fastText's format, whatever commas the texts have
+        rows = ([line] for line in lines if line.strip())
+        table = with_labels_split_off(Table(["text"], rows, _count_lines(path, start)))
     else:
-        length = path.stat().st_size * start.count("\n") // max(len(start), 1)
-        table = _from_grid(split_rows(lines, suffix in (".csv", ".tsv"), wanted), length, wanted)
-    if not lines.encoding.lower().startswith("utf"):
-        table.notes.append(f"Read as {lines.encoding}. If letters look wrong, save it as UTF-8.")
+        rows = split_rows(lines, suffix in (".csv", ".tsv"), wanted)
+        table = _from_grid(rows, _count_lines(path, start), wanted)
+    if not (encoding or lines.encoding.lower().startswith("utf")):
+        table.notes.append(
+            f"Read as {lines.encoding}. If letters look wrong, set data.encoding= or --encoding."
+        )
     return table
+
+
+def _count_lines(path: Path, start: str) -> int:
+    """An estimate from the start of the file."""
+    return path.stat().st_size * start.count("\n") // max(len(start), 1)
 
 
 def _spool(stream: BinaryIO | gzip.GzipFile, stack: ExitStack) -> Path:
@@ -125,6 +158,8 @@ def _from_grid(rows: Iterator[Row], length: int, wanted: Collection[Column]) -> 
     head = list(islice(rows, SAMPLE_ROWS))
     if all(map(_is_blank, head)):
         raise UserError("It is empty.")
+    if is_numbered_header(head[0]) and not all(map(_is_blank, head[1:])):
+        del head[0]
     header = find_header(head, wanted)
     skipped: Counter[str] = Counter()
     if header is None:
@@ -225,21 +260,45 @@ def _read_json(lines: TextIO) -> Table:
     return Table(list(names), ([*map(record.get, names)] for record in json_records(lines)), length)
 
 
+def _with_nested_fields(table: Table, wanted: Collection[Column]) -> Table:
+    """The table with a further column for a text or label inside an object, as `review.text`."""
+
+    def fields(row: Row) -> dict[str, Any]:
+        return dict(nested_fields(dict(zip(table.names, row, strict=True))))
+
+    plain = [name for i, name in enumerate(table.names) if not is_nested(table.sample, i)]
+    inner = {
+        name: None
+        for row in table.sample
+        for name, value in fields(row).items()
+        if name not in table.names and not isinstance(value, dict)
+    }
+    if not (needed := needed_fields(inner, plain, wanted)):
+        return table
+    rows = ([*row, *map(fields(row).get, needed)] for row in table.rows)
+    types = table.types and table.types + [None] * len(needed)
+    return replace(table, names=table.names + needed, rows=rows, types=types)
+
+
 def _read_folder(folder: Path, encoding: str | None) -> Table:
     """A text per `.txt` file, labelled with the name of its subfolder."""
-    found = (path.relative_to(folder) for path in chain(folder.glob("*"), folder.glob("*/**/*")))
-    files = sorted(p for p in found if "/." not in f"/{p.as_posix()}" and (folder / p).is_file())
+    files, parts = visible_files(folder), data_parts(folder)
     texts = [path for path in files if path.suffix.lower() in (".txt", "")]
     if not texts:
         raise UserError(
             "It has no .txt files. Give a file, or a folder with a subfolder per class."
         )
-    if nested := next((path for path in texts if len(path.parts) > 2), None):
+    depth = 3 if parts else 2  # train/positive/1.txt or positive/1.txt
+    if nested := next((path for path in texts if len(path.parts) > depth), None):
         raise UserError(f"{nested} is too deep. Give the folder that has a subfolder per class.")
 
     def row(path: Path) -> Row:
+        labelled = len(path.parts) == depth and path.parent.name not in UNLABELLED_FOLDERS
         with _explained(path), open_text(folder / path, encoding) as file:
-            return path.as_posix(), file.read(), path.parent.name
+            return path.as_posix(), file.read(), path.parent.name if labelled else ""
 
     skipped = +Counter({"not a .txt file": len(files) - len(texts)})
-    return Table(["file", "text", "label"], map(row, texts), len(texts), skipped=skipped)
+    table = Table(["file", "text", "label"], map(row, texts), len(texts), skipped=skipped)
+    if len(parts) > 1:
+        table.notes.append(f"Read {', '.join(p.name for p in parts.values())} as one table.")
+    return table

@@ -1,13 +1,13 @@
 """From the bytes of a text file to rows of cells."""
 
+import codecs
 import csv
-import json
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import chardet
 
@@ -17,44 +17,48 @@ from lightning_attnsent.tables.formulas import unguarded
 
 MAX_TEXT_CHARACTERS = 5_000_000
 SAMPLE_ROWS = 1000
-# Given every code page, the detector mistakes English with one accent for Baltic or Hebrew.
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "gb18030", "cp932", "cp949")
 NO_DELIMITER = "\x1f"
+MIN_CONFIDENCE = 0.02  # four short rows in a rare code page get about 0.05
+NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding with data.encoding= or --encoding."
 
 
 def open_text(path: Path, encoding: str | None) -> TextIO:
-    """Decoding is strict, so a byte that contradicts the sample is an error and not mojibake."""
+    """The file in the given or the detected encoding, which every byte must fit."""
+    encoding = encoding or _detect_encoding(path)
+    try:
+        "".encode(encoding)
+    except LookupError as error:
+        raise UserError(f"{encoding!r} is not an encoding, such as cp1250 or gbk.") from error
+    _check_encoding(path, encoding)
+    is_utf8 = codecs.lookup(encoding).name == "utf-8"
+    return path.open(encoding="utf-8-sig" if is_utf8 else encoding, newline="")
+
+
+def _detect_encoding(path: Path) -> str:
     with path.open("rb") as file:
         # ASCII fits every encoding: only the first other byte tells, however late it comes.
         while (block := file.read(1 << 16)) and block.isascii():
             pass
         sample = block + file.read(1 << 16)
-    encoding = encoding or chardet.detect(sample, include_encodings=ENCODINGS)["encoding"]
-    if encoding is None:
-        raise UnicodeError
-    return path.open(encoding=encoding, newline="")
+    found = chardet.detect(sample, prefer_superset=True)
+    if found["encoding"] is None or (sample and found["confidence"] < MIN_CONFIDENCE):
+        _check_encoding(path, "utf-8")  # most often it is damaged UTF-8, so name the line
+        raise UserError(f"Its encoding is not clear. {NAME_THE_ENCODING}")
+    return found["encoding"]
 
 
-def json_records(lines: TextIO) -> Iterator[dict[str, Any]]:
-    lines.seek(0)
-    is_array = lines.read(99).lstrip().startswith("[")
-    lines.seek(0)
-    for number, line in enumerate([lines.read()] if is_array else lines):
-        if line.isspace():
-            continue
+def _check_encoding(path: Path, encoding: str) -> None:
+    line = 1
+    with path.open("rb") as file:
         try:
-            value = json.loads(line.rstrip(), strict=False)
-        except json.JSONDecodeError as error:
+            for text in codecs.iterdecode(iter(lambda: file.read(1 << 20), b""), encoding):
+                line += text.count("\n")
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                line += error.object[: error.start].count(b"\n")
             raise UserError(
-                f"Line {number + error.lineno:,} is not JSON ({error.msg}). "
-                "Write one object per line."
+                f"Line {line:,} has a byte that is not {encoding}. {NAME_THE_ENCODING}"
             ) from error
-        if "\\ud" in line or "\\uD" in line:  # half an emoji, from a cut text, cannot be saved
-            value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-        for record in value if is_array else [value]:
-            if not isinstance(record, dict):
-                raise UserError(f'Line {number + 1:,} is not an object such as {{"text": "..."}}.')
-            yield record
 
 
 def split_rows(lines: TextIO, is_table: bool, wanted: Collection[Column]) -> Iterator[list[str]]:
@@ -62,7 +66,7 @@ def split_rows(lines: TextIO, is_table: bool, wanted: Collection[Column]) -> Ite
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_CHARACTERS))
     head = list(islice(lines, SAMPLE_ROWS))
     if sum(line.count("\0") for line in head) > sum(map(len, head)) / 4:
-        raise UnicodeError  # binary, or UTF-16 without a byte-order mark
+        raise UserError(f"It is binary, or UTF-16 without a byte-order mark. {NAME_THE_ENCODING}")
     fits = {mark: _fit(head, mark, is_table, wanted) for mark in (*"\t,;|", NO_DELIMITER)}
     delimiter = max(fits, key=lambda mark: fits[mark])
     if not any(fits[delimiter]):

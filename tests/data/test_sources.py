@@ -9,7 +9,14 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from lightning_attnsent import UserError
-from lightning_attnsent.data.sources import Imdb, UciSentences, YelpReviews
+from lightning_attnsent.data.sources import (
+    Imdb,
+    InMemory,
+    OwnFiles,
+    Sample,
+    UciSentences,
+    YelpReviews,
+)
 
 SENTENCES = 'He said "great\t1\nodd\x85break\t0\n'.encode()
 YELP = {
@@ -101,3 +108,50 @@ def test_an_archive_reads_as_its_folder_and_writes_nothing(tmp_path):
 def test_the_real_uci_files_have_1000_rows(real_data, member):
     corpus = UciSentences("", "", [1000], real_data / "uci", member).load()
     assert corpus.train.labels.count("positive") == corpus.train.labels.count("negative") == 500
+
+
+def test_the_corpus_cache_tells_the_members_of_an_archive_apart(tmp_path):
+    (tmp_path / "uci.tgz").write_bytes(tar({"a.txt": b"First\t1\n", "b.txt": b"Second\t0\n"}))
+    found = [UciSentences("", "", [1], tmp_path / "uci.tgz", m).load() for m in ("a.txt", "b.txt")]
+    assert [corpus.train.texts for corpus in found] == [["First"], ["Second"]]
+
+
+def test_only_a_built_in_set_with_nothing_of_the_users_is_public(tmp_path):
+    (path := tmp_path / "mine.txt").write_bytes(SENTENCES)
+    assert Sample().load().public and UciSentences("", "", [2], path).load().public
+    private = [Sample(unlabelled_path=path), UciSentences("", "", [1000], path), OwnFiles(path)]
+    assert not any(source.load().public for source in private)
+
+
+def test_unlabelled_texts_come_from_their_file_from_rows_without_a_label_and_from_imdb(tmp_path):
+    (more := tmp_path / "more.txt").write_text("One\n\nTwo\n")
+    (rows := tmp_path / "rows.csv").write_text("text,label\nFine,1\nThree,\nDropped,3\n")
+    (imdb := tmp_path / "imdb.tgz").write_bytes(tar({"a/train/unsup/0_0.txt": b"Four<br />x"}))
+    own = OwnFiles(rows, label_map={3: None}, unlabelled_path=more)
+    assert list(own.unlabelled()) == ["One", "Two", "Three"]
+    assert list(Sample(unlabelled_path=imdb).unlabelled()) == ["Four\nx"]
+    assert list(Imdb("", "", [], imdb, unlabelled_path=more).unlabelled())[1:] == ["Two", "Four\nx"]
+    assert own.has_labels and not OwnFiles(None, unlabelled_path=more).has_labels
+
+
+def test_rows_in_memory_read_as_a_file_of_them(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("text,label\n Fine ,1\n,0\nOdd,\nDull,0\nOk,1.0\n")
+    source = InMemory([" Fine ", "", "Odd", "Dull", "Ok"], [1, 0, None, 0, 1.0])
+    assert source.load() == OwnFiles(path).load()
+    assert list(source.unlabelled()) == ["Odd"]
+
+
+def test_several_files_each_with_a_label_map(tmp_path):
+    (old := tmp_path / "old.csv").write_text("text,label\nFine,1\nDull,0\n")
+    (new := tmp_path / "new.csv").write_text("review,stars\nSo-so,3\nAwful,1\n")
+    label_map = {0: "bad", 1: "good", "new.csv": {1: "Bad", 3: None}}
+    source = OwnFiles([old, new], label_map=label_map, val_path=old)
+    corpus = source.load()
+    assert (corpus.train.labels, corpus.val.labels) == (["good", "bad", "bad"], ["good", "bad"])
+    assert (corpus.train.rows, corpus.train.files[2], source.name) == (
+        [1, 2, 2],
+        str(new),
+        "old+new",
+    )
+    with pytest.raises(UserError, match="no file has that name"):
+        OwnFiles(old, label_map=label_map).load()

@@ -11,6 +11,10 @@ from lightning_attnsent.data.sources import Corpus, OwnFiles
 from lightning_attnsent.data.splits import Splitter
 
 
+def splitter(**settings):
+    return Splitter(**{"test_fraction": 0.2, "val_fraction": 0.1} | settings)
+
+
 def corpus(rows=200, distinct=200):
     return Labelled(
         [f"word{i % distinct}" for i in range(rows)], ["ab"[i % 4 == 0] for i in range(rows)]
@@ -19,7 +23,7 @@ def corpus(rows=200, distinct=200):
 
 @given(seed=st.integers(0, 99))
 def test_splits_are_seeded_stratified_and_whole(seed):
-    splits, again, other = (Splitter()(Corpus(corpus()), s) for s in (seed, seed, seed + 1))
+    splits, again, other = (splitter()(Corpus(corpus()), s) for s in (seed, seed, seed + 1))
     assert np.bincount(splits.targets[splits.test]).tolist() == [30, 10]
     assert np.bincount(splits.targets[splits.val]).tolist() == [12, 4]
     assert sorted([*splits.train, *splits.val, *splits.test]) == list(range(200))
@@ -30,15 +34,45 @@ def test_splits_are_seeded_stratified_and_whole(seed):
 def test_copies_of_a_text_stay_together(seed):
     rows = corpus(distinct=88)
     rows.texts[100:] = [f" {text.upper()}" for text in rows.texts[100:]]
-    splits = Splitter()(Corpus(rows), seed)
+    splits = splitter()(Corpus(rows), seed)
     parts = [{i % 88 for i in part} for part in (splits.train, splits.val, splits.test)]
     assert sum(map(len, parts)) == 88 and splits.duplicates == 112 and splits.overlap == 0
 
 
 def test_a_supplied_test_part_is_kept_and_its_overlap_counted():
-    splits = Splitter()(Corpus(corpus(), Labelled(["word3", "new"], ["A", "b"])), 0)
+    splits = splitter()(Corpus(corpus(), Labelled(["word3", "new"], ["A", "b"])), 0)
     assert splits.test.tolist() == [200, 201] and splits.overlap == 1
     assert splits.targets[splits.test].tolist() == [0, 1]
+
+
+def test_a_supplied_validation_part_is_kept_and_its_overlap_reported():
+    val = Labelled(["word3", "new"], ["a", "b"], rows=[4, 9])
+    splits = splitter()(Corpus(corpus(), Labelled(["new"], ["b"]), val=val), 0)
+    assert (len(splits.train), splits.source_rows[splits.val].tolist()) == (200, [4, 9])
+    assert splits.overlap == 1 and "training part: 1." in splits.notes[0]
+
+
+@given(seed=st.integers(0, 99), folds=st.integers(2, 6))
+def test_folds_test_each_row_once_are_stratified_and_keep_copies_together(seed, folds):
+    data = Corpus(corpus(distinct=160), Labelled(["official"], ["a"]))
+    found = [splitter(folds=folds, fold=fold)(data, seed) for fold in range(folds)]
+    assert sorted(row for splits in found for row in splits.test) == list(range(200))
+    counts = np.array([np.bincount(splits.targets[splits.test]) for splits in found])
+    assert np.ptp(counts, axis=0).max() <= 2
+    for splits in found:
+        assert sorted([*splits.train, *splits.val, *splits.test]) == list(range(200))
+        assert splits.overlap == 0 and "not used" in splits.notes[0]
+
+
+@pytest.mark.parametrize(("folds", "fold"), [(5, None), (None, 0), (5, 5)])
+def test_folds_need_a_fold_among_them(folds, fold):
+    with pytest.raises(UserError, match="range"):
+        splitter(folds=folds, fold=fold)
+
+
+def test_a_final_model_has_validation_rows_but_no_test_rows():
+    splits = splitter(test_fraction=0)(Corpus(corpus()), 0)
+    assert (len(splits.train), len(splits.val), len(splits.test)) == (180, 20, 0)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +85,7 @@ def test_a_supplied_test_part_is_kept_and_its_overlap_counted():
 )
 def test_unusable_labels_are_refused(rows, message):
     with pytest.raises(UserError, match=message):
-        Splitter()(rows, 0)
+        splitter()(rows, 0)
 
 
 def test_the_vocabulary_holds_training_words_only_and_the_cache_follows_the_content(tmp_path):

@@ -28,7 +28,7 @@ def test_spellings_merge_into_the_commonest(read):
 
 
 def test_different_labels_keep_different_keys():
-    labels = ["1", "-1", "10", "1.5", "0", "+", "-", ".", "★", "★★", "none"]
+    labels = ["1", "-1", "10", "1.5", "1,2", "1,20", "0", "+", "-", ".", "★", "★★", "none"]
     assert len(set(map(label_key, labels))) == len(labels)
 
 
@@ -71,3 +71,20 @@ def test_a_text_may_have_100_000_words_but_no_more_than_the_limit(read):
     assert len(read(f"text,label\n{'marvellous ' * 100_000},1\n").texts[0].split()) == 100_000
     with pytest.raises(UserError, match=f"{MAX_TEXT_CHARACTERS:,}"):
         read(f"text,label\n{'a' * (MAX_TEXT_CHARACTERS + 1)},1\n")
+
+
+@pytest.mark.parametrize(
+    "labels", [["1,2", "1,20", "3"], ["joy,anger", "joy"], ["joy; fear", "joy", "fear"]]
+)
+def test_combinations_of_labels_are_refused(read, labels):
+    with pytest.raises(UserError, match="several labels"):
+        read([f'"{label}"' for label in labels])
+
+
+@pytest.mark.parametrize("labels", [["4,0", "4,5", "3,5"], ["Yes, often", "Yes, rarely", "Yes"]])
+def test_a_comma_may_be_part_of_a_single_label(read, labels):
+    assert read([f'"{label}"' for label in labels]).labels == labels
+
+
+def test_rows_keep_their_number_below_the_header(read):
+    assert read("Title\ntext,label\nFine,1\n,1\nOdd,\nDull,0\n").rows == [1, 4]

@@ -5,16 +5,23 @@ import gzip
 import io
 import json
 import random
+import re
+import zipfile
 from pathlib import Path
 
+import pandas
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
 
 from lightning_attnsent.data.labelled import read_labelled
+from lightning_attnsent.data.sources import OwnFiles
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.tables.reader import open_table
+from lightning_attnsent.tables.writers import read_back, write_table
 
 TEXTS = [
     "Lovely café, and the crème brûlée was worth the wait",
@@ -45,12 +52,25 @@ def save(folder, content, name="reviews.csv"):
     return path
 
 
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def as_json_lines(record):
+    return "".join(json.dumps(record(text, label)) + "\n" for text, label in ROWS)
+
+
 def assert_clean(data):
     assert (data.texts, data.labels) == (TEXTS, LABELS)
 
 
 CLEAN = as_csv([HEADER, *ROWS])
-JSON_LINES = "".join(json.dumps({"text": text, "label": label}) + "\n" for text, label in ROWS)
+RECORDS = [{"text": text, "label": label} for text, label in ROWS]
+JSON_LINES = as_json_lines(lambda text, label: {"text": text, "label": label})
 SAVED = {
     "clean.csv": CLEAN,
     "bom.csv": CLEAN.encode("utf-8-sig"),
@@ -68,7 +88,29 @@ SAVED = {
     "joined-exports.csv": as_csv([HEADER, *ROWS[:4], HEADER, *ROWS[4:]]),
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
     "records.jsonl": JSON_LINES,
-    "array.json": json.dumps([{"text": text, "label": label} for text, label in ROWS], indent=2),
+    "array.json": json.dumps(RECORDS, indent=2),
+    "wrapped.json": json.dumps({"message": "ok", "result": {"reviews": RECORDS}}),
+    "lists.json": json.dumps({"text": TEXTS, "label": LABELS}),
+    "nested.jsonl": as_json_lines(lambda t, y: {"review": {"text": t, "stars": 1}, "label": y}),
+    "doccano.jsonl": as_json_lines(lambda t, y: {"text": t, "label": [y]})
+    + '{"text": "Unseen", "label": []}',
+    "doccano.csv": as_csv([HEADER, *([t, [y]] for t, y in ROWS), ["Unseen", []]]),
+    "spacy.jsonl": as_json_lines(lambda t, y: {"text": t, "cats": {"good": 0, "bad": 0, y: 1.0}}),
+    "prodigy.jsonl": as_json_lines(lambda t, y: {"text": t, "label": y, "answer": "accept"})
+    + '{"text": "Wrong", "label": "good", "answer": "reject"}',
+    "packed.csv.zip": zipped({"a/a.csv": CLEAN, "a/README.txt": "Hi", "__MACOSX/a/._a.csv": "x"}),
+    "prefixed.csv": as_csv(
+        [["text", "shop_sentiment", "shop_sentiment_confidence"], *([*row, 1] for row in ROWS)]
+    ),
+    "amazon.csv": as_csv([["reviewText", "overall", "verified"], *([*row, 1] for row in ROWS)]),
+    "turk.csv": as_csv(
+        [
+            ["Input.text", "Input.label", "Answer.html"],
+            *([t, y, f"<b>{t}</b>" * 3] for t, y in ROWS),
+        ]
+    ),
+    "numbered.csv": pandas.DataFrame(ROWS).to_csv(),
+    "numbered-without-index.csv": pandas.DataFrame(ROWS).to_csv(index=False),
 }
 
 
@@ -102,9 +144,7 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_table(tmp_path):
 
 
 def test_a_folder_per_class(tmp_path):
-    for number, (text, label) in enumerate(ROWS):
-        (tmp_path / label).mkdir(exist_ok=True)
-        save(tmp_path / label, text, f"{number}.txt")
+    save_classes(tmp_path, ROWS)
     save(tmp_path / "good", b"\0", ".DS_Store")
     save(tmp_path / "good", b"\0", "photo.jpg")
     data = read_labelled(tmp_path)
@@ -112,11 +152,105 @@ def test_a_folder_per_class(tmp_path):
     assert data.skipped == {"not a .txt file": 1}
 
 
-def test_a_folder_of_splits_is_not_taken_for_classes(tmp_path):
-    (tmp_path / "train/good").mkdir(parents=True)
-    save(tmp_path / "train/good", "Kind staff", "1.txt")
-    with pytest.raises(UserError, match="subfolder per class"):
+def save_classes(folder, rows):
+    for number, (text, label) in enumerate(rows):
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        save(folder / label, text, f"{number}.txt")
+
+
+def test_class_folders_below_train_and_test_are_those_parts(tmp_path):
+    save_classes(tmp_path / "train", [*ROWS[:6], ["No verdict", "unsup"]])
+    save_classes(tmp_path / "Test", ROWS[6:])
+    source = OwnFiles(tmp_path)
+    corpus = source.load()
+    assert sorted(corpus.train.texts) == sorted(TEXTS[:6])
+    assert sorted(corpus.test.texts) == sorted(TEXTS[6:])
+    assert set(corpus.train.labels) == set(read_labelled(tmp_path).labels) == {"good", "bad"}
+    assert list(source.unlabelled()) == ["No verdict"]
+
+
+def test_train_and_test_are_not_taken_for_classes(tmp_path):
+    save_classes(tmp_path, [["Kind staff", "train"], ["Never again", "test"]])
+    with pytest.raises(UserError, match="no label: 2"):
         read_labelled(tmp_path)
+
+
+def test_a_zip_of_class_folders(tmp_path):
+    path = save(tmp_path, zipped({f"all/{b}/{i}.txt": a for i, (a, b) in enumerate(ROWS)}), "a.zip")
+    assert sorted(read_labelled(path).texts) == sorted(TEXTS)
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "records", "split", "table"])
+@pytest.mark.parametrize("index", [range(10), [f"id{i}" for i in range(10)]])
+def test_every_json_layout_of_pandas(tmp_path, orient, index):
+    content = pandas.DataFrame(ROWS, index, HEADER).to_json(orient=orient, indent=1)
+    assert_clean(read_labelled(save(tmp_path, content, "reviews.json")))
+
+
+def test_a_field_inside_an_object_can_be_named_and_the_object_stays_whole(tmp_path):
+    records = [{"review": {"avis": text}, "label": label} for text, label in ROWS]
+    path = tmp_path / "reviews.parquet"
+    pq.write_table(pa.Table.from_pylist(records), path)
+    assert_clean(read_labelled(path, text_column="review.avis"))
+    with open_table(path, ["review.avis"]) as table:
+        assert next(table.rows) == [{"avis": TEXTS[0]}, "good", TEXTS[0]]
+    for column in (None, "review"):
+        with pytest.raises(UserError, match="object"):
+            read_labelled(path, text_column=column)
+
+
+LINES = [f"Visit{i} was {'odd, ' * (i % 3)}worth it: {i} times ." for i in range(30)]
+
+
+@pytest.mark.parametrize("labels", [["0", "1"], ["-1", "+1"], ["joy", "anger"]])
+@pytest.mark.parametrize(
+    "form",
+    ["{1} {0}", "{0} {1}", "__label__{1} {0}", "{1}: {0}", "{0}@{1}", "{1},{0}", "{0} - {1}"],
+)
+def test_a_line_may_start_or_end_with_its_label(tmp_path, form, labels):
+    content = "\n".join(map(form.format, LINES, labels * 15))
+    data = read_labelled(save(tmp_path, content, "lines.train"))
+    assert (data.texts, data.labels) == (LINES, labels * 15)
+
+
+def test_prose_is_not_taken_for_labelled_lines(tmp_path):
+    with pytest.raises(UserError, match="one column"):
+        read_labelled(save(tmp_path, "\n".join(LINES), "lines.txt"))
+
+
+LEGACY = {
+    "cp1250": "Żałuję że tu przyszłam, jedzenie było zimne a obsługa niemiła",
+    "mac_roman": "Très déçu par le café, la crème brûlée était délicieuse",
+    "koi8_r": "Очень вкусная еда и приятное обслуживание, придём ещё",
+    "cp1253": "Το φαγητό ήταν πολύ νόστιμο και η εξυπηρέτηση άψογη",
+    "big5": "這家餐廳的東西非常好吃，服務也很親切，我們還會再來",
+}
+
+
+@pytest.mark.parametrize("encoding", LEGACY)
+def test_legacy_encodings(tmp_path, encoding):
+    content = as_csv([HEADER, [LEGACY[encoding], "1"], [LEGACY[encoding][:20], "0"]])
+    assert read_labelled(save(tmp_path, content.encode(encoding))).texts[0] == LEGACY[encoding]
+
+
+def test_a_named_encoding_is_used_and_checked(tmp_path):
+    path = save(tmp_path, "text,label\nnaïve,1\nFine,0\n".encode("cp850"))
+    assert OwnFiles(path, encoding="cp850").load().train.texts[0] == "naïve"
+    for encoding, reason in [("utf-8", "Line 2 has a byte"), ("klingon", "not an encoding")]:
+        with pytest.raises(UserError, match=reason):
+            read_labelled(path, encoding=encoding)
+
+
+@given(st.lists(st.text("'=+-@ \t\n\r\",1a.é"), min_size=1))
+def test_our_own_csv_reads_back_exactly_and_holds_no_formula(tmp_path_factory, texts):
+    path = tmp_path_factory.getbasetemp() / "own.csv"
+    texts = [*texts, "@shop", "'@shop", "'tis", "++"]
+    write_table(path, {"id": range(len(texts)), "text": texts})
+    assert read_back(path, "text") == [texts]
+    with open_table(path) as table:
+        assert [row[1] for row in table.rows] == texts
+    with path.open(newline="", encoding="utf-8") as file:
+        assert not any(re.match(r"\s*([=@]|[-+].*a)", row[1]) for row in csv.reader(file))
 
 
 def test_stray_quotes_in_tab_separated_lines_are_text(tmp_path):
@@ -176,7 +310,20 @@ REFUSED = {
     "open-quote.csv": ('text,label\nFine,1\n"Open,0\nNext,1\n', "line 3 has an unclosed"),
     "swallowing.csv": ('text,label\n"Open,0\nNext,1\n"Quoted",0\n', "line 2 has an unclosed"),
     "ragged.csv": ("text,label\nFine,1\nSlow, but good,1\n", "Row 3 has 3 cells"),
-    "mixed.csv": (CLEAN.encode() * 999 + CLEAN.encode("cp1252"), "UTF-8"),
+    "mixed.csv": (CLEAN.encode() * 999 + CLEAN.encode("cp1252"), "Line 11,990 has a byte"),
+    "stray.csv": (
+        "text,label\nTrès bon café,positive\nCrème brûlée,positive\n".encode()
+        + b"it\x92s bad,negative\n",
+        "Line 4 has a byte.*data.encoding",
+    ),
+    "two.zip": (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "several tables"),
+    "two.json": (json.dumps({"train": RECORDS, "test": RECORDS}), "several tables"),
+    "several.jsonl": ('{"text": "Hm", "label": ["good", "bad"]}', "several labels"),
+    "several.txt": ("__label__a __label__b One\n__label__a Two\n", "several labels"),
+    "studio.json": (
+        json.dumps([{"id": 1, "annotations": [{"result": []}], "data": {"text": "Kind staff"}}]),
+        "Label Studio",
+    ),
     "no-bom.csv": ("text,label\nFine,1\n".encode("utf-16-le"), "UTF-8"),
     "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-20], "ended before"),
     "cut.jsonl": (JSON_LINES[:-9], "Line 10 is not JSON"),

@@ -45,12 +45,39 @@ def test_a_finished_run_is_never_overwritten(command, train, tiny, unbroken):
     assert snapshot(unbroken) == before
 
 
+@pytest.mark.parametrize("name", ["predictions.csv", "checkpoints/last.ckpt"])
+def test_a_folders_own_files_are_neither_overwritten_nor_adopted(command, tiny, tmp_path, name):
+    (own := tmp_path / "mine" / name).parent.mkdir(parents=True)
+    own.write_text("mine")
+    before = snapshot(tmp_path)
+    assert command(*tiny, "hydra.run.dir=mine") == 1
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("damage", ["cut", "changed", "deleted"])
+def test_a_damaged_last_checkpoint_leaves_a_finished_run_as_it_was(
+    train, unbroken, tmp_path, damage
+):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    last = run / "checkpoints/last.ckpt"
+    content, half = last.read_bytes(), last.stat().st_size * 3 // 4
+    last.unlink()
+    if damage != "deleted":
+        last.write_bytes(
+            content[:half] + (damage == "changed") * (b"?" * 99 + content[half + 99 :])
+        )
+    before = snapshot(run)
+    with pytest.raises(UserError, match=r"left as it was.*last\.ckpt"):
+        train(f"resume={run}", "trainer.max_epochs=5")
+    assert snapshot(run) == before
+
+
 def test_a_folder_without_a_run_cannot_be_resumed(train, tmp_path):
     with pytest.raises(UserError, match="no run"):
         train(f"resume={tmp_path}")
 
 
-@pytest.mark.parametrize("change", [('"format": 1', '"format": 2'), ("{", "")])
+@pytest.mark.parametrize("change", [('"format": 2', '"format": 3'), ("{", "")])
 def test_a_newer_or_damaged_record_is_refused(train, unbroken, tmp_path, change):
     run = shutil.copytree(unbroken, tmp_path / "run")
     (run / "run.json").write_text((run / "run.json").read_text().replace(*change))

@@ -5,14 +5,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from hydra import compose, initialize_config_module
-from omegaconf import OmegaConf
 from pytorch_lightning import Trainer
 from pytorch_lightning.plugins import MixedPrecision
 
 from lightning_attnsent import Predictor, UserError, conf
-from lightning_attnsent.integrations import job as run
-from lightning_attnsent.training import settings
+from lightning_attnsent.integrations.composing import compose_settings
+from lightning_attnsent.training import fit, settings
 
 SHIPPED = sorted(
     f"{path.parent.name}={path.stem}"
@@ -20,13 +18,6 @@ SHIPPED = sorted(
     # The tests of sweeps compose theirs, and embedding=minilm chooses the pretrained tokenizer.
     if path.parent.name not in ("hydra", "sweep") and path.stem != "pretrained"
 )
-
-
-def composed(*overrides):
-    with initialize_config_module("lightning_attnsent.conf", version_base="1.3"):
-        return settings.parse(
-            OmegaConf.to_container(compose("config", list(overrides)), resolve=True)
-        )
 
 
 def metrics(folder):
@@ -40,15 +31,15 @@ def predictions(folder):
 
 @pytest.mark.parametrize("choice", SHIPPED)
 def test_every_shipped_config_composes_and_fits_its_targets(choice):
-    found = composed(choice)
+    found = compose_settings([choice])
     nodes = [found.data.source, found.data.split, found.tokenizer, found.embedding, found.encoder]
     assert all(
-        callable(settings.prepared("", node)) for node in [*nodes, found.attention, found.optimizer]
+        callable(settings.factory("", node)) for node in [*nodes, found.attention, found.optimizer]
     )
 
 
 def test_encoder_and_attention_override_the_preset():
-    found = composed("model=bilstm_bahdanau", "attention=mean")
+    found = compose_settings(["model=bilstm_bahdanau", "attention=mean"])
     assert found.encoder["bidirectional"] and found.attention["_target_"].endswith("Mean")
 
 
@@ -66,6 +57,38 @@ def test_the_scores_are_those_of_the_best_checkpoint(train):
     )
     right = sum(p.label == row["label"] for p, row in zip(found, rows, strict=True))
     assert scores["test/accuracy"] == right / scores["rows/test"] > 0.62
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        ["+trainer.val_check_interval=7", "trainer.max_epochs=6"],
+        ["+trainer.max_steps=10"],
+        ["+trainer.max_steps=40", "+trainer.check_val_every_n_epoch=3"],
+        ["+trainer.check_val_every_n_epoch=5"],
+    ],
+)
+def test_the_kept_weights_are_the_validated_ones_whenever_validation_runs(tiny, schedule):
+    found = compose_settings([*tiny, *schedule])
+    data = fit.load_data(found)
+    fitted = fit.fit(found, data)
+    least = min(row["val/loss"] for row in fitted.history if "val/loss" in row)
+    assert fitted.outcome(data, data.splits.val).scores()["loss"] == pytest.approx(least, abs=1e-5)
+    assert "val/loss" in fitted.history[-1]
+
+
+def test_predictions_name_their_rows_in_the_source(trained):
+    with (Path(conf.__file__).parents[1] / "data/sample.csv").open(encoding="utf-8") as file:
+        source = list(csv.DictReader(file))
+    assert all(row["text"] == source[int(row["row"]) - 1]["text"] for row in predictions(trained))
+
+
+def test_a_final_model_is_validated_but_not_tested(train):
+    folder = train("data.split.test_fraction=0", "logger=wandb")
+    scores = metrics(folder)
+    assert (scores["rows/train"], scores["rows/val"], scores["rows/test"]) == (1080, 120, 0)
+    assert not any(key.startswith("test/") for key in scores)
+    assert Predictor.load(folder).network.temperature != 1
 
 
 def test_a_seeded_run_repeats_exactly_and_another_seed_does_not(train):
@@ -155,9 +178,9 @@ def test_scaled_gradients_are_clipped_at_their_true_norm(tiny):
     """The CUDA default, a fused optimiser under a gradient scaler, run on the CPU."""
     norms = []
     for scale in (1.0, 256.0):
-        found = composed(*tiny)
-        data = run.load_data(found)
-        module = run.build_module(found, data)
+        found = compose_settings(tiny)
+        data = fit.load_data(found)
+        module = fit.build_module(found, data)
         precision = MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu", init_scale=scale))
         options = {"logger": False, "enable_checkpointing": False, "limit_val_batches": 0}
         Trainer(

@@ -22,7 +22,10 @@ from lightning_attnsent.tables.reader import Table, open_table, with_labels_spli
 from lightning_attnsent.tables.textfiles import MAX_TEXT_CHARACTERS
 
 MAX_CLASSES = 1000
-MISSING = {"", "na", "n/a", "nan", "null", "#n/a", "#value!", "#ref!", "#div/0!", "#name?"}
+MISSING = {
+    *("", "na", "<na>", "n/a", "nan", "null"),
+    *("#n/a", "#value!", "#ref!", "#div/0!", "#name?"),
+}
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Word heatmaps on the text as it was typed, for pages, W&B tables and the terminal."""
+"""Word heatmaps on the text as it was typed, for pages, notebooks, W&B and the terminal."""
 
 import html
 import math
@@ -14,24 +14,38 @@ from rich.text import Text
 
 from lightning_attnsent.inference.results import Explanation
 
-# Blue and orange stay apart under the common kinds of colour blindness.
-FOR = ColorTriplet(45, 150, 245)
-AGAINST = ColorTriplet(245, 135, 0)
-LOOKED = ColorTriplet(175, 120, 245)
-_GREY = ColorTriplet(205, 205, 205)
+# Blue and orange stay apart under the common kinds of colour blindness. A heatmap is dark text on
+# a light ground in every theme, so that a darker tint always means a stronger word.
+BLUE = ColorTriplet(60, 155, 245)
+ORANGE = ColorTriplet(245, 135, 0)
+PURPLE = ColorTriplet(175, 125, 245)
+GROUND = ColorTriplet(250, 250, 250)
+INK = "#1b2230"
+STOPPED = "The model stopped reading here."
 
+# A word needs this many log-odds for the darkest tint, even if it is its text's strongest word.
+_STRONG = 0.5
 # Control characters drive a terminal, direction overrides reorder the lines around a text, and
 # lone surrogates cannot be encoded.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class _Piece(NamedTuple):
-    """A stretch of text. `strength` runs from 0 to 1, which is the heaviest word's."""
+    """A stretch of text. `strength` runs from 0 (plain) to 1 (the darkest tint)."""
 
     text: str
-    weight: float = 0.0
     strength: float = 0.0
-    hue: ColorTriplet = _GREY
+    hue: ColorTriplet = GROUND
+    tooltip: str = ""
+
+    @property
+    def tint(self) -> ColorTriplet:
+        return blend_rgb(GROUND, self.hue, self.strength)
+
+    @property
+    def underlined(self) -> bool:
+        """The underline tells orange from blue where there is no colour."""
+        return self.hue == ORANGE and self.strength >= 0.3
 
 
 def printable(text: str) -> str:
@@ -39,47 +53,110 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", re.sub(r"[\r\v\f]", " ", text))
 
 
+def headline(explanation: Explanation) -> str:
+    prediction = explanation.prediction
+    sure = "over 99%" if prediction.confidence > 0.99 else f"{prediction.confidence:.0%}"
+    return printable(f"Prediction: {prediction.label}, {sure} sure")
+
+
+def legend_html(explanation: Explanation) -> Markup:
+    return Markup("".join(map(_html, _legend(explanation))))
+
+
+def legend_text(explanation: Explanation) -> Text:
+    return Text.assemble(*map(_styled, _legend(explanation)))
+
+
 def heatmap_html(explanation: Explanation) -> Markup:
-    """A fragment that needs no stylesheet. Its tints are translucent, to suit any background."""
-    body = "".join(
-        f'<span title="{weight:.3g}" style="border-radius:3px;padding:1px 0;'
-        f'background:rgba({hue.red},{hue.green},{hue.blue},{0.7 * strength:.2f})">'
-        f"{html.escape(text)}</span>"
-        if strength
-        else html.escape(text)
-        for text, weight, strength, hue in _pieces(explanation, faintest=0.02)
-    )
+    """A fragment that needs no stylesheet."""
+    body = "".join(map(_html, _words(explanation, faintest=0.05)))
+    if unread := _unread(explanation):
+        body += (
+            f'<strong style="display:block;border-top:2px dashed">{STOPPED}</strong>'
+            f'<span style="color:#5c6778">{html.escape(unread)}</span>'
+        )
     return Markup(
-        '<div dir="auto" style="font-family:system-ui,sans-serif;line-height:1.7;'
-        f'white-space:pre-wrap;overflow-wrap:anywhere">{body}</div>'
+        f'<div dir="auto" style="color:{INK};background:{GROUND.hex};padding:4px 8px;'
+        "border-radius:6px;font-family:system-ui,sans-serif;line-height:1.7;white-space:pre-wrap;"
+        f'overflow-wrap:anywhere;print-color-adjust:exact">{body}</div>'
+    )
+
+
+def explanation_html(explanation: Explanation) -> Markup:
+    """The prediction, the heatmap and its legend, as a fragment that needs no stylesheet."""
+    return Markup("<p><strong>{}</strong></p>{}<p>{}</p>").format(
+        headline(explanation), heatmap_html(explanation), legend_html(explanation)
     )
 
 
 def heatmap_text(explanation: Explanation) -> Text:
-    """Black on tints that run from grey to the full hue, which read on dark and light alike."""
-    line = Text()
-    for text, weight, strength, hue in _pieces(explanation, faintest=0.15):
-        # Bold and underline carry the message where there is no colour.
-        style = Style(
-            color="#000000",
-            bgcolor=Color.from_triplet(blend_rgb(_GREY, hue, strength)),
-            bold=strength > 0.6,
-            underline=explanation.signed and weight < 0,
-        )
-        line.append(text, style if strength else None)
+    line = Text.assemble(*map(_styled, _words(explanation, faintest=0.15)))
+    if unread := _unread(explanation):
+        line.append(f" [{STOPPED}] ", "bold").append(unread, "dim")
     return line
 
 
-def _pieces(explanation: Explanation, faintest: float) -> Iterator[_Piece]:
-    """The whole text in order, with words weaker than `faintest` left plain."""
-    text = printable(explanation.text)
+def _directions(explanation: Explanation) -> tuple[_Piece, _Piece]:
+    """The colour and meaning of a positive weight, and of a negative one.
+
+    Each of two classes keeps its colour whichever is predicted, so that texts can be compared.
+    """
+    label, classes = explanation.prediction.label, list(explanation.prediction.probabilities)
+    if not explanation.signed:
+        return (_Piece("looked", 0.7, PURPLE),) * 2
+    if len(classes) != 2:
+        return _Piece(f"towards {label}", 0.7, BLUE), _Piece(f"away from {label}", 0.7, ORANGE)
+    first = _Piece(f"towards {classes[0]}", 0.7, ORANGE)
+    second = _Piece(f"towards {classes[1]}", 0.7, BLUE)
+    return (first, second) if label == classes[0] else (second, first)
+
+
+def _legend(explanation: Explanation) -> list[_Piece]:
+    blue, orange = sorted(_directions(explanation), key=lambda piece: piece.hue == ORANGE)
+    if not explanation.signed:
+        caveat = ", which is not always why it decided. Darker is more attention."
+        return [_Piece("Where the model "), blue, _Piece(caveat)]
+    return [_Piece("Words push "), blue, _Piece(" or "), orange, _Piece(". Darker is stronger.")]
+
+
+def _words(explanation: Explanation, faintest: float) -> Iterator[_Piece]:
+    """All the text that the model read, in order, with words weaker than `faintest` left plain."""
+    text = explanation.text[: explanation.read_up_to]
     words = [word for word in explanation.words if word.weight and math.isfinite(word.weight)]
-    heaviest = max((abs(word.weight) for word in words), default=1.0)
+    darkest = max([_STRONG if explanation.signed else 0, *(abs(word.weight) for word in words)])
+    positive, negative = _directions(explanation)
     position = 0
     for start, end, weight in words:
-        if (strength := abs(weight) / heaviest) >= faintest:
-            hue = (FOR if weight > 0 else AGAINST) if explanation.signed else LOOKED
+        if (strength := abs(weight) / darkest) >= faintest:
+            meaning = positive if weight > 0 else negative
+            tooltip = f"{meaning.text}: {abs(weight):.2g}"
             yield _Piece(text[position:start])
-            yield _Piece(text[start:end], weight, strength, hue)
+            yield _Piece(text[start:end], strength, meaning.hue, tooltip)
             position = end
     yield _Piece(text[position:])
+
+
+def _unread(explanation: Explanation) -> str:
+    if explanation.read_up_to is None:
+        return ""
+    return printable(explanation.text[explanation.read_up_to :])
+
+
+def _html(piece: _Piece) -> str:
+    text = html.escape(printable(piece.text))
+    if not piece.strength:
+        return text
+    style = f"border-radius:3px;color:{INK};background:{piece.tint.hex}"
+    if piece.underlined:
+        style += ";text-decoration:underline dotted"
+    return f'<span title="{html.escape(printable(piece.tooltip))}" style="{style}">{text}</span>'
+
+
+def _styled(piece: _Piece) -> Text:
+    style = Style(
+        color=INK,
+        bgcolor=Color.from_triplet(piece.tint),
+        bold=piece.strength > 0.6,
+        underline=piece.underlined,
+    )
+    return Text(printable(piece.text), style if piece.strength else "")

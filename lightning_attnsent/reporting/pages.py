@@ -1,7 +1,7 @@
 """Self-contained HTML pages: no script, no network request, and every value escaped."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -46,6 +46,16 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
 
 
+def class_scores(scores: Mapping[str, float], prefix: str) -> list[tuple[str, float, float, float]]:
+    """Each class's label, precision, recall and number of rows, in the order of the classes."""
+    start = f"{prefix}support/"
+    rows = {key.removeprefix(start): n for key, n in scores.items() if key.startswith(start)}
+    return [
+        (label, scores[f"{prefix}precision/{label}"], scores[f"{prefix}recall/{label}"], count)
+        for label, count in rows.items()
+    ]
+
+
 class Axis(NamedTuple):
     """A chart's axis, which runs from one round number to another."""
 
@@ -53,7 +63,9 @@ class Axis(NamedTuple):
 
     @classmethod
     def over(cls, values: Iterable[float], finest: float = 0.001) -> "Axis":
-        low, *_, high = sorted(2 * list(values))
+        """About five steps of 1, 2 or 5 times a power of ten, none smaller than `finest`."""
+        values = list(values)
+        low, high = min(values), max(values)
         rough = max((high - low) / 5, finest)
         power = 10 ** math.floor(math.log10(rough))
         step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough)
@@ -89,7 +101,13 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(Axis=Axis, curve=_curve, largest_cells=_largest_cells, heatmap=heatmap)
+_TEMPLATES.globals.update(
+    Axis=Axis,
+    class_scores=class_scores,
+    curve=_curve,
+    heatmap=heatmap,
+    largest_cells=_largest_cells,
+)
 _TEMPLATES.filters.update(
     count="{:,.0f}".format, duration=duration, percent="{:.1%}".format, score="{:.3f}".format
 )

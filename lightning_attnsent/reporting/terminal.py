@@ -10,8 +10,8 @@ from rich.text import Text
 from torch import nn
 
 from lightning_attnsent.inference.results import Explanation
-from lightning_attnsent.reporting.heatmap import heatmap_text, printable
-from lightning_attnsent.reporting.pages import RunReport
+from lightning_attnsent.reporting.heatmap import headline, heatmap_text, legend_text, printable
+from lightning_attnsent.reporting.pages import RunReport, class_scores
 
 
 def say(*lines: str, style: str = "") -> None:
@@ -45,19 +45,29 @@ def score_line(scores: Mapping[str, float], rows: int, prefix: str = "") -> str:
     return ", ".join([f"accuracy {accuracy:.3f} ({interval})", *others])
 
 
-def show_explanations(explanations: Iterable[Explanation]) -> None:
-    explanations = list(explanations)
-    labelled = any(e.true_label is not None for e in explanations)
-    table = Table(*["true"] * labelled, "estimated", box=None, padding=(0, 2, 0, 0))
-    table.add_column(explanations[0].method, overflow="fold")
-    for e in explanations:
-        label, flag = e.prediction.label, f" ({e.prediction.flag})" if e.prediction.flag else ""
-        wrong = labelled and label != e.true_label
-        estimated = Text(
-            printable(f"{label} {e.prediction.confidence:.2f}{flag}"), "bold red" if wrong else ""
-        )
-        table.add_row(*[Text(printable(e.true_label or ""))] * labelled, estimated, heatmap_text(e))
+def show_classes(scores: Mapping[str, float], prefix: str = "") -> None:
+    columns = (Column(name, justify="right") for name in ("precision", "recall", "rows"))
+    table = Table("class", *columns, box=None, padding=(0, 2, 0, 0))
+    for label, precision, recall, rows in class_scores(scores, prefix):
+        table.add_row(Text(printable(label)), f"{precision:.3f}", f"{recall:.3f}", f"{rows:,.0f}")
     get_console().print(table)
+
+
+def show_explanations(explanations: Iterable[Explanation]) -> None:
+    """Each prediction and its heatmap, under a legend whenever the colours change meaning."""
+    console, legend = get_console(), None
+    for explanation in explanations:
+        if legend_text(explanation) != legend:
+            legend = legend_text(explanation)
+            console.print(legend, "", sep="\n")
+        prediction, truth = explanation.prediction, explanation.true_label
+        line = Text(headline(explanation), "bold")
+        if prediction.flag:
+            line.append(f" ({prediction.flag})")
+        if truth is not None:
+            style = "" if truth == prediction.label else "red"
+            line.append(printable(f"; true label: {truth}"), style)
+        console.print(line, heatmap_text(explanation), "", sep="\n")
 
 
 def show_run(report: RunReport, folder: Path) -> None:

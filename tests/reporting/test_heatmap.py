@@ -2,23 +2,41 @@ import html
 import io
 import math
 import re
+from dataclasses import replace
 
 import pytest
+from rich.color import blend_rgb
 from rich.console import Console
 
 from lightning_attnsent.inference.results import Explanation, Prediction, Word
-from lightning_attnsent.reporting.heatmap import AGAINST, FOR, LOOKED, heatmap_html, heatmap_text
+from lightning_attnsent.reporting.heatmap import (
+    BLUE,
+    GROUND,
+    ORANGE,
+    PURPLE,
+    STOPPED,
+    explanation_html,
+    headline,
+    heatmap_html,
+    heatmap_text,
+    legend_text,
+)
 
 
-def explain(text, weights, signed=True):
+def explain(text, weights, signed=True, label="good", classes=("bad", "good")):
     spans = [match.span() for match in re.finditer(r"\S+", text)]
     words = [Word(*span, weight) for span, weight in zip(spans, weights, strict=True)]
-    return Explanation(text, words, Prediction("good", 0.9, {}), "contribution", signed)
+    prediction = Prediction(label, 0.83, dict.fromkeys(classes, 0.1) | {label: 0.83})
+    return Explanation(text, words, prediction, "contribution", signed)
 
 
 def tints(explanation):
-    found = re.findall(r'rgba\((\d+),(\d+),(\d+),([\d.]+)\)">([^<]*)', heatmap_html(explanation))
-    return {word: ((int(r), int(g), int(b)), float(alpha)) for r, g, b, alpha, word in found}
+    found = re.findall(r'<span [^>]*background:(#\w+)[^>]*>([^<]*)', heatmap_html(explanation))
+    return {word: colour for colour, word in found}
+
+
+def tint(hue, strength=1.0):
+    return blend_rgb(GROUND, hue, strength).hex
 
 
 def test_text_shows_as_typed():
@@ -28,14 +46,41 @@ def test_text_shows_as_typed():
     assert heatmap_text(explanation).plain == text
 
 
-def test_sign_picks_the_hue_and_size_the_depth():
-    found = tints(explain("great but slow", [4, 0, -2]))
-    assert found == {"great": (FOR, 0.7), "slow": (AGAINST, 0.35)}
+@pytest.mark.parametrize(("label", "sign"), [("good", 1), ("bad", -1)])
+def test_each_of_two_classes_keeps_its_colour(label, sign):
+    explanation = explain("great but slow", [4 * sign, 0, -2 * sign], label=label)
+    assert tints(explanation) == {"great": tint(BLUE), "slow": tint(ORANGE, 0.5)}
+    assert "towards good or towards bad. Darker is stronger" in legend_text(explanation).plain
 
 
-def test_unsigned_weights_have_one_hue():
-    found = tints(explain("great but slow", [0.6, 0.1, 0.3], signed=False))
-    assert {hue for hue, _ in found.values()} == {LOOKED}
+def test_more_classes_name_the_predicted_one():
+    explanation = explain("great slow", [-1, 1], label="1", classes="123")
+    assert tints(explanation) == {"great": tint(ORANGE), "slow": tint(BLUE)}
+    assert "towards 1 or away from 1" in legend_text(explanation).plain
+
+
+def test_the_strongest_of_weak_words_stays_pale():
+    assert tints(explain("a chair", [0.01, 0.05])) == {"chair": tint(BLUE, 0.1)}
+
+
+def test_attention_has_one_hue_and_a_caveat():
+    explanation = explain("great slow", [0.02, 0.01], signed=False)
+    assert tints(explanation) == {"great": tint(PURPLE), "slow": tint(PURPLE, 0.5)}
+    assert "not always why" in legend_text(explanation).plain
+
+
+def test_the_headline_is_plain_and_never_certain():
+    explanation = explain("slow", [1], label="<b>", classes=["<b>", "<i>"])
+    assert headline(explanation) == "Prediction: <b>, 83% sure"
+    assert not re.search("<[bi]>", explanation_html(explanation))
+    sure = replace(explanation, prediction=Prediction("bad", 0.9999, {}))
+    assert headline(sure) == "Prediction: bad, over 99% sure"
+
+
+def test_the_end_of_what_was_read_is_marked():
+    explanation = replace(explain("great", [1]), text="great <but> slow", read_up_to=5)
+    assert re.sub("<[^>]*>", "", heatmap_html(explanation)) == f"great{STOPPED} &lt;but&gt; slow"
+    assert heatmap_text(explanation).plain == f"great [{STOPPED}]  <but> slow"
 
 
 @pytest.mark.parametrize(("text", "weights"), [("", []), ("a b", [0, 0]), ("a", [math.nan])])

@@ -51,7 +51,7 @@ def test_a_hundred_classes_name_their_largest_confusions():
 
 def test_legend_matches_the_kind_of_weights():
     assert "not always why" in explanation_page([REVIEW])
-    assert ">against<" in explanation_page([replace(REVIEW, signed=True)])
+    assert ">away from &lt;script" in explanation_page([replace(REVIEW, signed=True)])
 
 
 @pytest.mark.parametrize("values", [[0.0], [1.0, 1.0], [0.31, 0.69], [0.7, 0.9], [3e-9, 4e6]])

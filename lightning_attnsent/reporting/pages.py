@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jinja2
@@ -10,13 +10,17 @@ import jinja2
 from lightning_attnsent.inference.results import Explanation
 from lightning_attnsent.reporting import heatmap
 
+SCORE_NAMES = {"accuracy": "accuracy", "agreement": "agreement with the teacher"}
+
 
 @dataclass(frozen=True)
 class RunReport:
     """What a run's page shows.
 
     `history` has a row per epoch, with `epoch` and the `train/` and `val/` scores. `confusion` is
-    true by predicted. `notes` are sentences to show prominently, and `config` is YAML.
+    true by predicted, in the order of `labels`. It and the explanations are of the rows that `part`
+    names: `test`, or `val` or `train` for a run that was not tested. `notes` are warnings,
+    `data_notes` say what was read, cut or left out, and `config` is YAML.
     """
 
     name: str
@@ -28,6 +32,13 @@ class RunReport:
     mistakes: list[Explanation]
     notes: list[str]
     config: str
+    part: str = "test"
+    data_notes: list[str] = field(default_factory=list)
+
+    @property
+    def main_score(self) -> str:
+        """`accuracy`, or `agreement` where the labels are a teacher's predictions."""
+        return "accuracy" if f"{self.part}/accuracy" in self.metrics else "agreement"
 
 
 def run_page(report: RunReport) -> str:
@@ -102,6 +113,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(
+    SCORE_NAMES=SCORE_NAMES,
     Axis=Axis,
     class_scores=class_scores,
     curve=_curve,

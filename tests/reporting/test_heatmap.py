@@ -31,7 +31,7 @@ def explain(text, weights, signed=True, label="good", classes=("bad", "good")):
 
 
 def tints(explanation):
-    found = re.findall(r'<span [^>]*background:(#\w+)[^>]*>([^<]*)', heatmap_html(explanation))
+    found = re.findall(r"<span [^>]*background:(#\w+)[^>]*>([^<]*)", heatmap_html(explanation))
     return {word: colour for colour, word in found}
 
 

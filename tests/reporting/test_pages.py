@@ -27,7 +27,7 @@ BARE = RunReport(
 def test_report_leaves_out_what_was_not_measured():
     page = run_page(BARE)
     assert "0.812" in page
-    for absent in ("AUROC", "Validation accuracy", "● validation", "faithful", "mistakes"):
+    for absent in ("AUROC", "absolute error", "● validation", "faithful", "Mistakes", "Teacher"):
         assert absent not in page
 
 

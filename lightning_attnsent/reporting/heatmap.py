@@ -121,7 +121,7 @@ def _legend(explanation: Explanation) -> list[_Piece]:
 
 def _words(explanation: Explanation, faintest: float) -> Iterator[_Piece]:
     """All the text that the model read, in order, with words weaker than `faintest` left plain."""
-    text = explanation.text[: explanation.read_up_to]
+    text = explanation.text[: _read_up_to(explanation)]
     words = [word for word in explanation.words if word.weight and math.isfinite(word.weight)]
     darkest = max([_STRONG if explanation.signed else 0, *(abs(word.weight) for word in words)])
     positive, negative = _directions(explanation)
@@ -136,10 +136,13 @@ def _words(explanation: Explanation, faintest: float) -> Iterator[_Piece]:
     yield _Piece(text[position:])
 
 
+def _read_up_to(explanation: Explanation) -> int:
+    cut = "truncated" in explanation.prediction.flag and explanation.words
+    return explanation.words[-1].end if cut else len(explanation.text)
+
+
 def _unread(explanation: Explanation) -> str:
-    if explanation.read_up_to is None:
-        return ""
-    return printable(explanation.text[explanation.read_up_to :])
+    return printable(explanation.text[_read_up_to(explanation) :])
 
 
 def _html(piece: _Piece) -> str:

@@ -78,7 +78,8 @@ def test_the_headline_is_plain_and_never_certain():
 
 
 def test_the_end_of_what_was_read_is_marked():
-    explanation = replace(explain("great", [1]), text="great <but> slow", read_up_to=5)
+    cut = Prediction("good", 0.9, {}, "truncated")
+    explanation = replace(explain("great", [1]), text="great <but> slow", prediction=cut)
     assert re.sub("<[^>]*>", "", heatmap_html(explanation)) == f"great{STOPPED} &lt;but&gt; slow"
     assert heatmap_text(explanation).plain == f"great [{STOPPED}]  <but> slow"
 

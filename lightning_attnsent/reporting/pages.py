@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import jinja2
 
 from lightning_attnsent.inference.results import Explanation
+from lightning_attnsent.metrics import class_positions
 from lightning_attnsent.reporting import heatmap
 
+PART_NAMES = {"train": "training", "val": "validation", "test": "test"}
 SCORE_NAMES = {"accuracy": "accuracy", "agreement": "agreement with the teacher"}
 
 
@@ -57,13 +59,24 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
 
 
+def class_order(labels: Sequence[str]) -> list[int]:
+    """The positions in `labels` from the lowest class to the highest, if they have an order."""
+    scale = class_positions(labels) or range(len(labels))
+    return sorted(range(len(labels)), key=lambda target: scale[target])
+
+
 def class_scores(scores: Mapping[str, float], prefix: str) -> list[tuple[str, float, float, float]]:
     """Each class's label, precision, recall and number of rows, in the order of the classes."""
     start = f"{prefix}support/"
-    rows = {key.removeprefix(start): n for key, n in scores.items() if key.startswith(start)}
+    labels = [key.removeprefix(start) for key in scores if key.startswith(start)]
     return [
-        (label, scores[f"{prefix}precision/{label}"], scores[f"{prefix}recall/{label}"], count)
-        for label, count in rows.items()
+        (
+            label,
+            scores[f"{prefix}precision/{label}"],
+            scores[f"{prefix}recall/{label}"],
+            scores[f"{prefix}support/{label}"],
+        )
+        for label in (labels[target] for target in class_order(labels))
     ]
 
 
@@ -113,6 +126,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(
+    PART_NAMES=PART_NAMES,
     SCORE_NAMES=SCORE_NAMES,
     Axis=Axis,
     class_scores=class_scores,

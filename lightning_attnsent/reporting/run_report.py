@@ -1,5 +1,6 @@
 """What a run's report shows."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +9,14 @@ from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.data.splits import Rows, Splits
 from lightning_attnsent.inference.predictor import Predictor
 from lightning_attnsent.inference.results import Explanation, Method
-from lightning_attnsent.reporting.pages import RunReport
+from lightning_attnsent.metrics import Outcome, class_positions
+from lightning_attnsent.reporting.pages import RunReport, class_order
 from lightning_attnsent.runs.results import Results
 from lightning_attnsent.training.fit import Fitted
 from lightning_attnsent.training.settings import Report
 
-_MISTAKES = 8
+_MISTAKES = 8  # shared out between the kinds of confusion, each of which gets at least one
+_KINDS_OF_MISTAKE = 20  # at most; five classes can be confused in this many ways
 _READABLE = 60  # tokens
 
 
@@ -26,9 +29,12 @@ def readable(data: SentimentData, rows: Rows, count: int) -> Rows:
 def explained(
     predictor: Predictor, splits: Splits, rows: Rows, attention: bool
 ) -> list[Explanation]:
-    """Heatmaps of the contributions, or of the attention if asked for and the model has any."""
-    method = Method.ATTENTION if attention and predictor.network.attends else Method.CONTRIBUTIONS
-    found = predictor.explain_all([splits.texts[row] for row in rows], method)
+    """The default heatmaps, or those of the attention if asked for and the model has any."""
+    texts = [splits.texts[row] for row in rows]
+    if attention and predictor.network.attends:
+        found = predictor.explain_all(texts, Method.ATTENTION)
+    else:
+        found = predictor.explain_all(texts)
     return [
         replace(e, true_label=splits.labels[t])
         for e, t in zip(found, splits.targets[rows], strict=True)
@@ -45,26 +51,49 @@ def build_report(
     config: str,
 ) -> RunReport:
     splits, rows, outcome = data.splits, results.rows, results.outcome
-    surest = np.argsort(-outcome.probabilities.max(axis=1), kind="stable")
-    mistakes = rows[surest[(outcome.predicted != outcome.targets)[surest]][:_MISTAKES]]
+    mistakes = rows[gravest_mistakes(outcome)]
+    order = class_order(splits.labels)
     return RunReport(
         name=name,
         metrics=results.metrics,
         history=fitted.history,
-        labels=splits.labels,
-        confusion=outcome.confusion.tolist(),
+        labels=[splits.labels[target] for target in order],
+        confusion=outcome.confusion[np.ix_(order, order)].tolist(),
         examples=explained(
             predictor, splits, readable(data, rows, options.examples), attention=True
         ),
         mistakes=explained(predictor, splits, mistakes, attention=False),
-        notes=_warnings(results.metrics) + data.corpus.caveats,
+        notes=_warnings(results) + data.corpus.caveats,
         config=config,
+        part=results.part,
+        data_notes=data.describe(),
     )
 
 
-def _warnings(metrics: dict[str, float]) -> list[str]:
-    majority = metrics["test/majority_accuracy"]
-    if metrics["test/accuracy_low"] > majority:
+def gravest_mistakes(outcome: Outcome) -> list[int]:
+    """Positions of wrong predictions: the surest few of each kind of confusion.
+
+    The gravest come first: those furthest from the truth if the classes are ordered, then those
+    that the model was surest of.
+    """
+    targets, predicted = outcome.targets, outcome.predicted
+    scale = np.array(class_positions(outcome.labels) or [0] * len(outcome.labels))
+    distance = np.abs(scale[predicted] - scale[targets])
+    confidence = outcome.probabilities[np.arange(len(targets)), predicted]
+    wrong = np.flatnonzero(predicted != targets).tolist()
+    wrong.sort(key=lambda row: (-distance[row], -confidence[row]))
+    kinds = defaultdict(list)
+    for row in wrong:
+        kinds[targets[row], predicted[row]].append(row)
+    each = max(1, _MISTAKES // max(len(kinds), 1))
+    return [row for rows in list(kinds.values())[:_KINDS_OF_MISTAKE] for row in rows[:each]]
+
+
+def _warnings(results: Results) -> list[str]:
+    if results.part == "train":
+        return ["No rows were held out, so these scores say nothing about new texts."]
+    majority = results.metrics.get(f"{results.part}/majority_accuracy", 0)
+    if results.metrics.get(f"{results.part}/accuracy_low", 1) > majority:
         return []
     return [
         f"This model's accuracy is not clearly better than always naming the majority class "

@@ -11,7 +11,7 @@ from torch import nn
 
 from lightning_attnsent.inference.results import Explanation
 from lightning_attnsent.reporting.heatmap import headline, heatmap_text, legend_text, printable
-from lightning_attnsent.reporting.pages import RunReport, class_scores
+from lightning_attnsent.reporting.pages import PART_NAMES, SCORE_NAMES, RunReport, class_scores
 
 
 def say(*lines: str, style: str = "") -> None:
@@ -34,15 +34,21 @@ def show_network(network: nn.Module) -> None:
 
 
 def score_line(scores: Mapping[str, float], rows: int, prefix: str = "") -> str:
-    accuracy, low, high = (scores[f"{prefix}accuracy{end}"] for end in ("", "_low", "_high"))
-    names = {"macro_f1": "macro-F1", "auroc": "AUROC", "ece": "calibration error"}
+    main = "accuracy" if f"{prefix}accuracy" in scores else "agreement"
+    score, low, high = (scores[f"{prefix}{main}{end}"] for end in ("", "_low", "_high"))
+    names = {
+        "macro_f1": "macro-F1",
+        "mean_absolute_error": "mean absolute error",
+        "auroc": "AUROC",
+        "ece": "calibration error",
+    }
     others = [
         f"{name} {scores[prefix + key]:.3f}"
         for key, name in names.items()
         if prefix + key in scores
     ]
     interval = f"95% interval {low:.3f} to {high:.3f}, {rows:,} rows"
-    return ", ".join([f"accuracy {accuracy:.3f} ({interval})", *others])
+    return ", ".join([f"{SCORE_NAMES[main]} {score:.3f} ({interval})", *others])
 
 
 def show_classes(scores: Mapping[str, float], prefix: str = "") -> None:
@@ -71,8 +77,9 @@ def show_explanations(explanations: Iterable[Explanation]) -> None:
 
 
 def show_run(report: RunReport, folder: Path) -> None:
-    metrics = report.metrics
-    say("", f"Test {score_line(metrics, int(metrics['rows/test']), 'test/')}", style="bold")
+    metrics, part = report.metrics, report.part
+    scores = score_line(metrics, sum(map(sum, report.confusion)), f"{part}/")
+    say("", f"{PART_NAMES[part].capitalize()} {scores}", style="bold")
     say(
         f"From epoch {metrics['best_epoch']} of {len(report.history)}. Training took "
         f"{metrics['train/seconds']:.1f} s, at {metrics['train/tokens_per_second']:,.0f} tokens/s.",
@@ -80,5 +87,5 @@ def show_run(report: RunReport, folder: Path) -> None:
     )
     if report.examples:
         show_explanations(report.examples)
-    say("", f"Run: {folder}", f"Report: {folder / 'report.html'}")
+    say(f"Run: {folder}", f"Report: {folder / 'report.html'}")
     say(*report.notes, style="yellow")

@@ -2,152 +2,107 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from statistics import fmean, stdev
 
-from lightning_attnsent.runs import significance
-from lightning_attnsent.runs.reading import LeftOut, Run, name_groups, read_groups
-from lightning_attnsent.storage import BEST_CHECKPOINT
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One setting. Scores are means over its seeds, and None where nothing was measured.
-
-    `difference` is its test accuracy minus the first entry's, and `p_value` is adjusted for
-    multiple comparisons. `verdict` is `leader` (`reference` if unranked), `worse`, `better`,
-    `no clear difference` or `untested`.
-    """
-
-    name: str
-    seeds: list[int]
-    val_accuracy: float | None
-    test_accuracy: float
-    test_std: float | None
-    test_interval: tuple[float, float]
-    test_macro_f1: float | None
-    difference: float | None
-    p_value: float | None
-    verdict: str
-    parameters: float | None
-    train_seconds: float | None
-    comprehensiveness: float | None
-    comprehensiveness_random: float | None
-    best_checkpoint: Path
-    runs: list[Path]
+from lightning_attnsent.errors import UserError
+from lightning_attnsent.runs import conclusions
+from lightning_attnsent.runs.other_file import OtherFile
+from lightning_attnsent.runs.ranking import Entry, hide_all_but_the_winner, rank
+from lightning_attnsent.runs.reading import LeftOut, Run, group_runs, read_runs
+from lightning_attnsent.runs.row_scores import Metric, find_metric
 
 
 @dataclass(frozen=True)
 class Leaderboard:
-    """The settings tried on one data set, best validation score first."""
+    """The settings tried on one data set, or in one search, best validation score first."""
 
     data: str
+    metric: str
+    metric_name: str
+    conclusion: str
     entries: list[Entry]
     notes: list[str]
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """`input` is the file that the runs were scored on in place of their test rows."""
+
     directory: Path
     leaderboards: list[Leaderboard]
     left_out: list[LeftOut]
+    input: Path | None = None
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2, default=str)
 
 
-def compare(directory: Path) -> Comparison:
-    """Rank the runs at any depth below `directory`, each data set apart."""
-    groups, left_out = read_groups(directory)
-    by_data = defaultdict(list)
+def compare(
+    directory: Path, metric: str | None = None, other: OtherFile | None = None
+) -> Comparison:
+    """Rank the runs at any depth below `directory`, each data set and each search apart.
+
+    The default `metric` is a search's objective, or else accuracy.
+    """
+    chosen = find_metric(metric) if metric else None
+    found = read_runs(directory)
+    if chosen:
+        found = [_if_measured(run, chosen) if isinstance(run, Run) else run for run in found]
+    if other:
+        found = other.score_all(found)
+    groups, repeats = group_runs(run for run in found if isinstance(run, Run))
+    left_out = repeats + [run for run in found if isinstance(run, LeftOut)]
+    if not groups and (chosen or other):
+        raise UserError(f"No run can be compared. {left_out[0].folder}: {left_out[0].detail}")
+
+    boards = defaultdict(list)
     for group in groups:
-        by_data[group[0].data].append(group)
-    titles = [str(alike[0][0].choices.get("data")) for alike in by_data.values()]
-    leaderboards = [
-        _leaderboard(title if titles.count(title) == 1 else f"{title} ({digest[:6]})", alike)
-        for title, (digest, alike) in zip(titles, by_data.items(), strict=True)
-    ]
-    return Comparison(directory, leaderboards, left_out)
+        run = group[0]
+        final_model = not run.search and run.predictions is None
+        boards[run.record.data, run.search, final_model].append(group)
+    titles = [_title(alike[0][0], other) for alike in boards.values()]
+    leaderboards = []
+    for title, alike in zip(titles, boards.values(), strict=True):
+        if titles.count(title) > 1:
+            title += f" ({alike[0][0].record.data[:6]})"
+        leaderboards.append(_leaderboard(title, alike, chosen, on_test_rows=other is None))
+    return Comparison(directory, leaderboards, left_out, other.path if other else None)
 
 
-def _leaderboard(data: str, groups: list[list[Run]]) -> Leaderboard:
-    named = zip(name_groups(groups), groups, strict=True)
-    ranked = sorted(named, key=lambda pair: (_rank(pair[1]), pair[0]))
-    trials = [{run.seed: run.trial for run in runs} for _, runs in ranked]
-    tests = significance.against_first(trials)
-    entries = [
-        _entry(name, runs, tests.get(place), first=place == 0)
-        for place, (name, runs) in enumerate(ranked)
-    ]
-    return Leaderboard(data, entries, _notes(entries, significance.share_one_test_set(*trials)))
+def _if_measured(run: Run, metric: Metric) -> Run | LeftOut:
+    part = "val" if run.predictions is None else "test"
+    if run.score(f"{part}/{metric.key}") is not None:
+        return run
+    reason = f"It has no {metric.name}."
+    if metric.key == "mean_absolute_error":
+        reason += " That needs ordered labels, such as stars, and a run of this release."
+    return LeftOut(run.folder, f"without {metric.name}", reason)
 
 
-def _entry(name: str, runs: list[Run], test: tuple[float, float] | None, first: bool) -> Entry:
-    scores = [run.trial.accuracy for run in runs]
-    validation = _mean(runs, "val/accuracy")
-    if mean := significance.accuracy({run.seed: run.trial for run in runs}):
-        interval = max(mean.mean - mean.margin, 0.0), min(mean.mean + mean.margin, 1.0)
-    else:
-        interval = runs[0].metrics["test/accuracy_low"], runs[0].metrics["test/accuracy_high"]
-    if first:
-        verdict = "reference" if validation is None else "leader"
-    elif test is None:
-        verdict = "untested"
-    elif test[1] < significance.ALPHA:
-        verdict = "better" if test[0] > 0 else "worse"
-    else:
-        verdict = "no clear difference"
-    return Entry(
-        name=name,
-        seeds=[run.seed for run in runs],
-        val_accuracy=validation,
-        test_accuracy=fmean(scores),
-        test_std=stdev(scores) if len(scores) > 1 else None,
-        test_interval=interval,
-        test_macro_f1=_mean(runs, "test/macro_f1"),
-        difference=test[0] if test else None,
-        p_value=test[1] if test else None,
-        verdict=verdict,
-        parameters=_mean(runs, "parameters"),
-        train_seconds=_mean(runs, "train/seconds"),
-        comprehensiveness=_mean(runs, "faithfulness/comprehensiveness"),
-        comprehensiveness_random=_mean(runs, "faithfulness/comprehensiveness_random"),
-        best_checkpoint=min(runs, key=lambda run: _rank([run])).folder / BEST_CHECKPOINT,
-        runs=[run.folder for run in runs],
-    )
+def _title(run: Run, other: OtherFile | None) -> str:
+    title = run.record.data_name
+    if run.search:
+        title += f" (search {run.search.resolve().name})"
+    elif run.predictions is None:
+        title += " (no test rows)"
+    return f"{other.path.name}, trained on {title}" if other else title
 
 
-def _notes(entries: list[Entry], one_test_set: bool) -> list[str]:
-    verdicts = {entry.verdict for entry in entries}
-    unranked = any(entry.val_accuracy is None for entry in entries)
-    tested = any(entry.p_value is not None for entry in entries)
-    sentences = {
-        "Ranked by validation accuracy, never by test.": "leader" in verdicts,
-        "Settings with no validation rows are not ranked: they stand in name order.": unranked,
-        "All runs share one test set: intervals and p-values allow for both the seeds and the "
-        "sampling of test rows, with Holm's adjustment over all pairs.": tested and one_test_set,
-        "Splits are resampled by seed: intervals and paired t-tests allow for their overlap "
-        "(Nadeau-Bengio), with Holm's adjustment over all pairs.": tested and not one_test_set,
-        "'No clear difference' is no proof of equality.": "no clear difference" in verdicts,
-        "With one seed, training noise is unknown, and the interval covers only the sampling of "
-        "test rows.": any(len(entry.seeds) == 1 for entry in entries),
-        "A test needs two or more seeds of both settings on the same test rows: "
-        "add seed=0,1,2,3,4 to the sweep.": "untested" in verdicts,
-    }
-    return [sentence for sentence, applies in sentences.items() if applies]
-
-
-def _rank(runs: Sequence[Run]) -> tuple[float, float]:
-    """Sorts the best validation accuracy first and ties by loss."""
-    accuracy = _mean(runs, "val/accuracy")
-    if accuracy is None:
-        return 1.0, 0.0
-    # Rounded, so that a tie does not hang on the order of a sum.
-    return -round(accuracy, 6), _mean(runs, "val/loss") or 0.0
-
-
-def _mean(runs: Sequence[Run], key: str) -> float | None:
-    values = [run.metrics[key] for run in runs if key in run.metrics]
-    return fmean(values) if values else None
+def _leaderboard(
+    data: str, groups: list[list[Run]], chosen: Metric | None, on_test_rows: bool
+) -> Leaderboard:
+    objective = groups[0][0].record.search_metric
+    metric = chosen or find_metric(objective or "accuracy")
+    search = bool(objective) and on_test_rows
+    if search:
+        groups = hide_all_but_the_winner(groups)
+    entries = rank(groups, metric)
+    runs = [run for group in groups for run in group]
+    key, name = metric.key, metric.name
+    shown = "test" if any(run.predictions for run in runs) else "val"
+    if key == "accuracy" and any(run.teacher_labelled(shown) for run in runs):
+        key, name = "agreement", "agreement with the teacher"
+    conclusion = conclusions.conclusion(entries, name, data, search)
+    notes = conclusions.notes(entries, runs, name, search)
+    return Leaderboard(data, key, name, conclusion, entries, notes)

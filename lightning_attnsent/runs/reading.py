@@ -1,68 +1,74 @@
 """Run folders read back, grouped by their settings and named for what differs."""
 
+import csv
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-from pyarrow import csv
+import numpy as np
 
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.runs.significance import Trial
+from lightning_attnsent.metrics import Outcome
+from lightning_attnsent.runs.folder import Record, RunFolder
+from lightning_attnsent.tables.writers import read_back
 
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run. `settings` holds all that can change its result, apart from the seed."""
+    """A finished run. It has no `predictions` if it was not tested."""
 
     folder: Path
-    seed: int
-    data: str
-    choices: dict[str, str | None]
-    overrides: list[str]
-    settings: dict[str, Any]
+    record: Record
     metrics: dict[str, float]
-    trial: Trial
+    predictions: Outcome | None
+
+    @property
+    def seed_and_fold(self) -> tuple[int, int | None]:
+        return self.record.seed, self.record.fold
+
+    @property
+    def search(self) -> Path | None:
+        """The folder of the search in which this run is a trial."""
+        return self.folder.parent if self.record.search_metric else None
+
+    def teacher_labelled(self, part: str) -> bool:
+        """Whether the labels of the `val` or `test` rows are only a teacher's predictions."""
+        return f"{part}/agreement" in self.metrics and f"{part}/accuracy" not in self.metrics
+
+    def score(self, key: str) -> float | None:
+        """A figure of metrics.json. On a teacher's labels, agreement stands in for accuracy."""
+        return self.metrics.get(key, self.metrics.get(key.replace("accuracy", "agreement")))
 
 
 @dataclass(frozen=True)
 class LeftOut:
-    """A run that is not scored. `status` is its own, `unreadable` or `repeated seed`."""
+    """A run that is not scored. `status` is its own, or a reason such as `unreadable`."""
 
     folder: Path
     status: str
     detail: str
 
 
-def read_groups(directory: Path) -> tuple[list[list[Run]], list[LeftOut]]:
-    """The finished runs below `directory`, a list per distinct setting, and all the others."""
+def read_runs(directory: Path) -> list[Run | LeftOut]:
     folders = sorted(path.parent for path in directory.rglob("run.json"))
     if not folders:
         raise UserError(f"No runs below {directory}. Name a folder that training wrote runs to.")
-    groups: dict[str, dict[int, Run]] = defaultdict(dict)
-    left_out = []
-    for run in map(_read, folders):
-        if isinstance(run, LeftOut):
-            left_out.append(run)
-            continue
-        group = groups[json.dumps([run.data, run.settings], sort_keys=True)]
-        if group.setdefault(run.seed, run) is not run:
-            left_out.append(LeftOut(run.folder, "repeated seed", " ".join(run.overrides)))
-    return [[group[seed] for seed in sorted(group)] for group in groups.values()], left_out
+    return [_read(folder) for folder in folders]
 
 
-def read_predictions(folder: Path, *columns: str) -> pa.Table:
-    return csv.read_csv(
-        folder / "predictions.csv",
-        csv.ReadOptions(block_size=1 << 26),  # a block must hold the longest review
-        csv.ParseOptions(newlines_in_values=True),
-        csv.ConvertOptions(
-            include_columns=columns, column_types=dict.fromkeys(columns, pa.string())
-        ),
-    )
+def group_runs(runs: Iterable[Run]) -> tuple[list[list[Run]], list[LeftOut]]:
+    """A list for each distinct setting, and the runs that only repeat another."""
+    groups: dict[str, dict[tuple[int, int | None], Run]] = defaultdict(dict)
+    repeats = []
+    for run in sorted(runs, key=lambda run: run.predictions is None):  # keep the tested one
+        record = run.record
+        group = groups[json.dumps([record.data, record.settings, str(run.search)], sort_keys=True)]
+        if group.setdefault(run.seed_and_fold, run) is not run:
+            repeats.append(LeftOut(run.folder, "repeated seed", " ".join(record.overrides)))
+    return [[group[key] for key in sorted(group)] for group in groups.values()], repeats
 
 
 def name_groups(groups: Sequence[Sequence[Run]]) -> list[str]:
@@ -71,12 +77,13 @@ def name_groups(groups: Sequence[Sequence[Run]]) -> list[str]:
     A name holds the differing config groups and the differing keys that the user set. Any other
     key usually follows from those, and is added only if it tells more groups apart.
     """
-    runs = [group[0] for group in groups]
+    runs = [group[0].record for group in groups]
     if len(runs) == 1:
         return [" ".join(f"{key}={runs[0].choices.get(key)}" for key in ("encoder", "attention"))]
     keys = _differing([run.settings for run in runs])
     owners = {"experiment", *(key.partition(".")[0] for key in keys)}
     typed = {override.partition("=")[0].lstrip("+~") for run in runs for override in run.overrides}
+    typed.add("release")  # runs of different training code differ in more than any other key says
     choices = [key for key in _differing([run.choices for run in runs]) if key in owners]
 
     names = [
@@ -95,20 +102,37 @@ def name_groups(groups: Sequence[Sequence[Run]]) -> list[str]:
 
 def _read(folder: Path) -> Run | LeftOut:
     try:
-        record = json.loads((folder / "run.json").read_bytes())
-        if record["status"] != "finished":
-            details = [" ".join(record.get("overrides", [])), record.get("error")]
-            return LeftOut(folder, record["status"], ": ".join(filter(None, details)))
-        metrics = json.loads((folder / "metrics.json").read_bytes())
-        label, prediction = read_predictions(folder, "label", "prediction").columns
-        if len(label) != metrics["rows/test"]:
+        record = RunFolder(folder).record()
+        if record is None:
+            raise ValueError("run.json has just been removed")
+        if record.status != "finished":
+            details = [" ".join(record.overrides), record.error]
+            return LeftOut(folder, record.status, ": ".join(filter(None, details)))
+        metrics = RunFolder(folder).metrics()
+        if not any(key.startswith("test/") for key in metrics):
+            return Run(folder, record, metrics, None)
+        predictions = _read_predictions(RunFolder(folder).predictions)
+        if len(predictions.targets) != metrics["rows/test"]:
             raise ValueError("predictions.csv does not have one row per test row")
-        correct = label.to_numpy() == prediction.to_numpy()
-        trial = Trial(record["test_rows"], correct, metrics["rows/train"] + metrics["rows/val"])
-        fields = {key: record[key] for key in ("seed", "data", "choices", "overrides", "settings")}
-        return Run(folder, metrics=metrics, trial=trial, **fields)
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        return Run(folder, record, metrics, predictions)
+    except (UserError, OSError, ValueError, KeyError, TypeError) as error:
         return LeftOut(folder, "unreadable", f"{type(error).__name__}: {error}")
+
+
+def _read_predictions(path: Path) -> Outcome:
+    """The first release wrote no probabilities, so those of its runs are an empty array."""
+    with path.open(encoding="utf-8", newline="") as file:
+        columns = [name for name in next(csv.reader(file), []) if name.startswith("probability_")]
+    truths, predictions, *probabilities = read_back(path, "label", "prediction", *columns)
+    labels = [name.removeprefix("probability_") for name in columns]
+    labels = labels or sorted({*truths, *predictions})
+    position = {label: index for index, label in enumerate(labels)}
+    return Outcome(
+        probabilities=np.array(probabilities, dtype=float).T,
+        predicted=np.array([position[label] for label in predictions]),
+        targets=np.array([position[label] for label in truths]),
+        labels=labels,
+    )
 
 
 def _differing(mappings: list[dict[str, Any]]) -> list[str]:

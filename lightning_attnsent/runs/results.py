@@ -39,7 +39,7 @@ def score_run(
     part, rows = next((part, np.asarray(rows)) for part, rows in parts.items() if len(rows))
     outcome = fitted.outcome(data, rows)
     metrics = {
-        **(outcome.scores("test/") if part == "test" else {}),
+        **outcome.scores(f"{part}/"),
         **fitted.model.card.facts.scores,
         **{key: on_training[key] for key in ("train/accuracy", "train/loss")},
         **{f"rows/{name}": len(getattr(splits, name)) for name in ("train", "val", "test")},

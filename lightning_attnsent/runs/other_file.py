@@ -1,0 +1,54 @@
+"""Runs scored on another labelled file in place of their own test rows."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import track
+
+from lightning_attnsent.data.labelled import Labelled
+from lightning_attnsent.errors import UserError
+from lightning_attnsent.metrics import Outcome
+from lightning_attnsent.runs.ranking import without_test
+from lightning_attnsent.runs.reading import LeftOut, Run
+
+
+@dataclass(frozen=True)
+class OtherFile:
+    """A file and its labelled rows. `device` and `allow` are as for `Predictor.load`."""
+
+    path: Path
+    rows: Labelled
+    device: str = "cpu"
+    allow: Collection[str] = ()
+
+    def score_all(self, runs: list[Run | LeftOut]) -> list[Run | LeftOut]:
+        console = Console(stderr=True)
+        skipped = (f"Skipped rows, {why}: {rows:,}." for why, rows in self.rows.skipped.items())
+        console.print(*self.rows.notes, *skipped, sep="\n", markup=False, highlight=False)
+        quiet = not console.is_terminal
+        shown = track(runs, "Scoring the runs", console=console, transient=True, disable=quiet)
+        return [self._score(run) if isinstance(run, Run) else run for run in shown]
+
+    def _score(self, run: Run) -> Run | LeftOut:
+        # A comparison of stored scores starts quickly, without torch.
+        import torch
+
+        from lightning_attnsent.data.splits import encode_labels
+        from lightning_attnsent.inference.predictor import Predictor
+
+        try:
+            predictor = Predictor.load(run.folder, self.device, allow=self.allow)
+            targets = encode_labels(self.rows.labels, predictor.labels)
+        except UserError as error:
+            return LeftOut(run.folder, "unusable on this file", str(error))
+        probabilities = predictor.probabilities(self.rows.texts)
+        predicted = predictor.network.decide(torch.from_numpy(probabilities)).numpy()
+        outcome = Outcome(probabilities, predicted, targets, predictor.labels)
+        return Run(
+            run.folder,
+            replace(run.record, test_rows=str(self.path)),
+            without_test(run).metrics | outcome.scores("test/"),
+            outcome,
+        )

@@ -1,50 +1,64 @@
-"""Faithfulness and speed of each explanation method: explanations.py RUN"""
+"""Faithfulness and speed of each explanation method, on a run's test texts: explanations.py RUN"""
 
-import csv
 import random
 import timeit
 from collections.abc import Iterator
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
-from statistics import mean, median
+from statistics import median
 
+import numpy as np
 import typer
 from measuring import print_table
-from scipy.stats import kendalltau
 
 from lightning_attnsent import Predictor
+from lightning_attnsent.inference.explaining import Weights
 from lightning_attnsent.inference.faithfulness import faithfulness
 from lightning_attnsent.inference.results import Method
+from lightning_attnsent.tables.reader import open_table
+
+OPPOSING = 0.5  # a word opposes the prediction if deleting it raises the log-odds by more
 
 
-def rows(predictor: Predictor, texts: list[str]) -> Iterator[dict[str, str]]:
-    review = " ".join(" ".join(texts).split()[:250])
-    weights = {
-        m: [[w.weight for w in e.words] for e in predictor.explain_all(texts[:30], m)]
-        for m in Method
-    }
+def weights(predictor: Predictor, texts: list[str], method: Method) -> Weights:
+    return np.array([word.weight for e in predictor.explain_all(texts, method) for word in e.words])
+
+
+def quality(predictor: Predictor, texts: list[str]) -> Iterator[dict[str, str]]:
+    opposing = weights(predictor, texts, Method.LEAVE_ONE_OUT) < -OPPOSING
     for method in Method:
-        found = faithfulness(predictor, texts, method)
-        pairs = zip(weights[method], weights[Method.LEAVE_ONE_OUT], strict=True)
-        seconds = median(
-            timeit.repeat(partial(predictor.explain, review, method), number=1, repeat=9)
-        )
-        tau = mean(kendalltau(*pair).statistic for pair in pairs)
-        yield {
-            "Method": method.value,
-            **{
-                key: f"{found[key]:.3f} (random {found[key + '_random']:.3f})"
-                for key in ("comprehensiveness", "sufficiency")
-            },
-            "Kendall's tau with leave-one-out": f"{tau:.2f}",
-            "250 words": f"{1000 * seconds:.0f} ms",
-        }
+        if method is not Method.LEAVE_ONE_OUT:
+            against = weights(predictor, texts, method)[opposing] < 0
+            found = faithfulness(predictor, texts, method)
+            yield {
+                "Method": method.value,
+                f"Right sign, of {opposing.sum()} opposing words": f"{against.mean():.1%}",
+                **{
+                    key: f"{found[key]:.3f} (random {found[key + '_random']:.3f})"
+                    for key in ("comprehensiveness", "sufficiency")
+                },
+            }
 
 
-def main(run: Path, sample: int = 100) -> None:
-    with (run / "predictions.csv").open(encoding="utf-8-sig", newline="") as file:
-        texts = [row["text"] for row in csv.DictReader(file)]
-    print_table(rows(Predictor.load(run), random.Random(0).sample(texts, sample)))
+def speed(predictor: Predictor, texts: list[str]) -> Iterator[dict[str, str]]:
+    for method in Method:
+        row = {"Method": method.value}
+        for words in (20, 250, 4000):
+            text = " ".join(islice(cycle(" ".join(texts).split()), words))
+            if method is Method.LEAVE_ONE_OUT and words > 250:
+                row[f"{words:,} words"] = "not timed"
+                continue
+            times = timeit.repeat(partial(predictor.explain, text, method), number=1, repeat=5)
+            row[f"{words:,} words"] = f"{1000 * median(times):.0f} ms"
+        yield row
+
+
+def main(run: Path, sample: int = 100, timed: bool = False) -> None:
+    with open_table(run / "predictions.csv") as table:
+        texts = [row[table.names.index("text")] for row in table.rows]
+    measure = speed if timed else quality
+    print_table(measure(Predictor.load(run), random.Random(0).sample(texts, sample)))
 
 
 if __name__ == "__main__":

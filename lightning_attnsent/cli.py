@@ -105,12 +105,12 @@ def predict(
 def explain(
     run: Run,
     texts: Annotated[list[str], Argument(help="Texts to explain.")],
-    method: Method = Method.CONTRIBUTIONS,
+    method: Method = Method.DELETION,
     html: Html = None,
     device: Device = "cpu",
     allow: Allow = None,
 ) -> None:
-    """Show which words spoke for (blue) and against (orange) the predicted label."""
+    """Show which words pushed the prediction towards which class."""
     from lightning_attnsent.reporting.pages import explanation_page
 
     explanations = _load(run, allow, device, fast=method is Method.LEAVE_ONE_OUT).explain_all(

@@ -24,7 +24,7 @@ def evaluate_file(
     """The scores, and the numbers of `rows` scored and `skipped`. No text is kept."""
     probabilities, targets = [], []
     with (
-        open_labelled(path, text_column, label_column, _parse(label_map)) as table,
+        open_labelled(path, text_column, label_column, parse_label_map(label_map)) as table,
         in_blocks(table) as blocks,
     ):
         for block in blocks:
@@ -36,7 +36,7 @@ def evaluate_file(
     return outcome.scores() | {"rows": len(outcome.targets), "skipped": table.skipped.total()}
 
 
-def _parse(label_map: str | None) -> dict[Any, Any] | None:
+def parse_label_map(label_map: str | None) -> dict[Any, Any] | None:
     """In Hydra's grammar, so that training's `data.label_map` can be pasted."""
     if label_map is None:
         return None

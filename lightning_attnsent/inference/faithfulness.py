@@ -14,7 +14,7 @@ TOP_SHARE = 0.2
 
 
 def faithfulness(
-    predictor: Predictor, texts: Sequence[str], method: Method = Method.CONTRIBUTIONS, seed: int = 0
+    predictor: Predictor, texts: Sequence[str], method: Method = Method.DELETION, seed: int = 0
 ) -> dict[str, float]:
     """The mean probability that the predicted class loses when the top fifth of the words is
     deleted (comprehensiveness: more is better) or alone is kept (sufficiency: less is better),

@@ -49,18 +49,18 @@ class Predictor:
         tokens = self.tokenizer.encode(as_texts(texts))
         return self._predictions(tokens, probabilities_of(self.network, tokens))
 
-    def explain(self, text: str, method: Method | str = Method.CONTRIBUTIONS) -> Explanation:
+    def explain(self, text: str, method: Method | str = Method.DELETION) -> Explanation:
         """How much each word spoke for or against the predicted label."""
         return self.explain_all([text], method)[0]
 
     def explain_all(
-        self, texts: Iterable[str], method: Method | str = Method.CONTRIBUTIONS
+        self, texts: Iterable[str], method: Method | str = Method.DELETION
     ) -> list[Explanation]:
         if method not in list(Method):
             raise UserError(f"There is no method {method}. Choose from {', '.join(Method)}.")
         texts, method = as_texts(texts), Method(method)
         if method is Method.ATTENTION and not self.network.attends:
-            raise UserError("This model has no attention. Use the method contributions.")
+            raise UserError("This model has no attention. Use the default method.")
         segmented = [self.tokenizer.segment(text) for text in texts]
         tokens = self.tokenizer.encode(texts)
         probabilities = probabilities_of(self.network, tokens)

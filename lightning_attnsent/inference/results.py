@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from string import punctuation
 from typing import NamedTuple
 
 
 class Method(StrEnum):
     """How words are weighed. All but attention are signed."""
 
+    DELETION = "deletion"
     CONTRIBUTIONS = "contributions"
     ATTENTION = "attention"
     INTEGRATED_GRADIENTS = "integrated-gradients"
@@ -40,8 +42,8 @@ class Word(NamedTuple):
 class Explanation:
     """Weights on the words of a text, in reading order and without overlap.
 
-    Signed weights speak for (positive) or against (negative) the predicted label. Unsigned ones
-    say only where the model looked.
+    A signed weight is what a word adds to the log-odds of the predicted label, so a negative one
+    pushes towards the other classes. Unsigned weights say only where the model looked.
     """
 
     text: str
@@ -50,3 +52,15 @@ class Explanation:
     method: str
     signed: bool
     true_label: str | None = None
+
+    def strongest(self, sign: int, count: int = 3) -> list[str]:
+        """The words that speak most for (`sign=1`) or against (`sign=-1`) the predicted label."""
+        ranked = sorted(self.words, key=lambda word: -sign * word.weight)
+        words = (self.text[start:end] for start, end, weight in ranked if sign * weight > 0.1)
+        return list(dict.fromkeys(word for word in words if word.strip(punctuation)))[:count]
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        from lightning_attnsent.reporting.heatmap import explanation_html
+
+        return explanation_html(self)

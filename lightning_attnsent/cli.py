@@ -1,17 +1,19 @@
 """The `attnsent` command. Each subcommand imports what it needs, so that all start quickly."""
 
-import gc
 import json
+import os
 import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from lightning_attnsent.errors import UserError
+from lightning_attnsent.errors import UserError, import_extra
 from lightning_attnsent.inference.results import Method
+from lightning_attnsent.startup import quick_imports, write_utf8
 from lightning_attnsent.storage import write_text
 
 if TYPE_CHECKING:
@@ -32,17 +34,39 @@ Device = Annotated[str, Option(help="cpu, cuda or mps.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Html = Annotated[Path | None, Option(help="Also write a page to this file.")]
 TextColumn = Annotated[str | None, Option(help="Name or number, if it is not obvious.")]
+Encoding = Annotated[str | None, Option(help="The input's encoding, such as cp1250.")]
+Input = Annotated[Path | None, Option(help="A file of texts, or - for standard input.")]
+Output = Annotated[Path | None, Option(help="The file to write. Default: CSV on standard output.")]
+
+_SERVED_MODEL = "ATTNSENT_SERVED_MODEL"  # the variable that tells the workers what to load
 
 
 def _load(
     run: Path, allow: list[str] | None, device: str = "cpu", fast: bool = True
 ) -> "Predictor":
-    gc.disable()  # collections during the import of torch find nothing and take a fifth of its time
-    from lightning_attnsent.inference.predictor import Predictor
+    with quick_imports():
+        from lightning_attnsent.inference.predictor import Predictor
+        from lightning_attnsent.nn.kernels import tune_process
 
-    gc.freeze()
-    gc.enable()
+    tune_process()
     return Predictor.load(run, device, fast, allow or ())
+
+
+def _reads_file(texts: list[str] | None, input: Path | None, output: Path | None) -> bool:
+    if texts and (input or output):
+        raise UserError("Give either texts, or a file with --input and --output, but not both.")
+    if not texts and input is None and sys.stdin.isatty():
+        raise UserError('Give a text after the run, such as "great food", or --input FILE.')
+    return not texts
+
+
+def _score_file(
+    predictor: "Predictor", input: Path | None, output: Path | None, **options: Any
+) -> None:
+    from lightning_attnsent.inference.scoring import score_file
+
+    counts = score_file(predictor.predict, predictor.labels, input or Path("-"), output, **options)
+    print(", ".join(f"{what}: {rows:,}" for what, rows in counts.items()), file=sys.stderr)
 
 
 @app.command()
@@ -57,11 +81,10 @@ def train() -> None:
 def predict(
     run: Run,
     texts: Annotated[list[str] | None, Argument(help="Texts to classify.")] = None,
-    input: Annotated[Path | None, Option(help="A file of texts, or - for standard input.")] = None,
-    output: Annotated[
-        Path | None, Option(help="The scored file. Default: CSV on standard output.")
-    ] = None,
+    input: Input = None,
+    output: Output = None,
     text_column: TextColumn = None,
+    encoding: Encoding = None,
     unsure_below: Annotated[
         float | None, Option(min=0, max=1, help="Flag a lower confidence as unsure.")
     ] = None,
@@ -70,30 +93,13 @@ def predict(
     allow: Allow = None,
 ) -> None:
     """Classify texts, or every row of a file."""
-    if texts and (input or output):
-        raise UserError("Give either texts, or a file with --input and --output, but not both.")
-    if not texts:
-        if input is None and sys.stdin.isatty():
-            raise UserError(
-                'Give a text, as in: attnsent predict RUN "great food", or --input FILE.'
-            )
+    if _reads_file(texts, input, output):
         if as_json:
             raise UserError("--json is for texts. For a file, use --output scored.jsonl.")
-        from lightning_attnsent.inference.scoring import score_file
-
-        predictor = _load(run, allow, device)
-        counts = score_file(
-            predictor.predict,
-            predictor.labels,
-            input or Path("-"),
-            output,
-            text_column,
-            unsure_below,
-        )
-        print(", ".join(f"{what}: {rows:,}" for what, rows in counts.items()), file=sys.stderr)
-        return
+        options = {"text_column": text_column, "encoding": encoding, "unsure_below": unsure_below}
+        return _score_file(_load(run, allow, device), input, output, **options)
     # For a few texts, loading the kernels would take longer than they save.
-    for prediction in _load(run, allow, device, fast=False).predict(texts):
+    for prediction in _load(run, allow, device, fast=False).predict(texts or []):
         flag = "; ".join(prediction.flags(unsure_below))
         line = f"{prediction.label}\t{prediction.confidence:.4f}\t{flag}".rstrip()
         print(
@@ -104,18 +110,27 @@ def predict(
 @app.command()
 def explain(
     run: Run,
-    texts: Annotated[list[str], Argument(help="Texts to explain.")],
+    texts: Annotated[list[str] | None, Argument(help="Texts to explain.")] = None,
+    input: Input = None,
+    output: Output = None,
+    text_column: TextColumn = None,
+    encoding: Encoding = None,
     method: Method = Method.DELETION,
     html: Html = None,
     device: Device = "cpu",
     allow: Allow = None,
 ) -> None:
-    """Show which words pushed the prediction towards which class."""
+    """Show which words pushed a prediction towards which class, or add them to a file's rows."""
+    if _reads_file(texts, input, output):
+        if html or method is Method.ATTENTION:
+            raise UserError("--html and --method attention are for texts, not for a file.")
+        predictor = _load(run, allow, device)
+        options = {"text_column": text_column, "encoding": encoding}
+        explain = partial(predictor.explain_all, method=method)
+        return _score_file(predictor, input, output, explain=explain, **options)
+    predictor = _load(run, allow, device, fast=method is Method.LEAVE_ONE_OUT)
+    explanations = predictor.explain_all(texts or [], method)
     from lightning_attnsent.reporting.pages import explanation_page
-
-    explanations = _load(run, allow, device, fast=method is Method.LEAVE_ONE_OUT).explain_all(
-        texts, method
-    )
     from lightning_attnsent.reporting.terminal import show_explanations
 
     show_explanations(explanations)
@@ -132,6 +147,7 @@ def evaluate(
     label_map: Annotated[
         str | None, Option(help="As in training: '{1:negative,3:null,5:positive}'.")
     ] = None,
+    encoding: Encoding = None,
     as_json: Json = False,
     device: Device = "cpu",
     allow: Allow = None,
@@ -141,7 +157,7 @@ def evaluate(
     from lightning_attnsent.inference.evaluating import evaluate_file
     from lightning_attnsent.reporting.terminal import say, score_line
 
-    scores = evaluate_file(predictor, input, text_column, label_column, label_map)
+    scores = evaluate_file(predictor, input, text_column, label_column, label_map, encoding)
     if as_json:
         print(json.dumps(scores, indent=2))
     else:
@@ -185,9 +201,36 @@ def export(
 
 
 @app.command()
+def serve(
+    run: Run,
+    host: Annotated[str, Option(help="Any other address needs ATTNSENT_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    workers: Annotated[int, Option(min=1, help="Processes, each of which uses one core.")] = 1,
+    no_token: Annotated[bool, Option("--no-token", help="Serve any address openly.")] = False,
+    device: Device = "cpu",
+    allow: Allow = None,
+) -> None:
+    """Answer POST /predict and /explain over HTTP, with a page at / to try the model."""
+    with quick_imports():
+        server = import_extra("lightning_attnsent.inference.server", "serve")
+    server.check_address(host, no_token)
+    os.environ[_SERVED_MODEL] = json.dumps([str(run), allow, device])
+    server.run(server_app(), f"{__name__}:server_app", host, port, workers)
+
+
+def server_app() -> Any:
+    """What each worker of `serve` runs."""
+    predictor = _load(*json.loads(os.environ[_SERVED_MODEL]))
+    from lightning_attnsent.inference.server import create_app
+    from lightning_attnsent.reporting.pages import render
+
+    return create_app(predictor, lambda explanation: render("try.html", explanation=explanation))
+
+
+@app.command()
 def dashboard(
     entity: Annotated[str, Option(help="Your W&B user or team.")],
-    project: Annotated[str, Option(help="The W&B project.")] = "lightning-attnsent",
+    project: Annotated[str, Option(envvar="WANDB_PROJECT")] = "lightning-attnsent",
 ) -> None:
     """Create a W&B workspace with curves, sweep plots and heatmaps."""
     from lightning_attnsent.integrations.wandb_dashboard import create_dashboard
@@ -204,6 +247,7 @@ def sync(directory: Path, context: typer.Context) -> None:
 
 
 def main() -> None:
+    write_utf8()
     try:
         if sys.argv[1:2] == ["train"]:  # Hydra reads the rest of the command line itself
             del sys.argv[1]

@@ -20,11 +20,14 @@ def evaluate_file(
     text_column: str | None = None,
     label_column: str | None = None,
     label_map: str | None = None,
+    encoding: str | None = None,
 ) -> dict[str, float]:
     """The scores, and the numbers of `rows` scored and `skipped`. No text is kept."""
     probabilities, targets = [], []
     with (
-        open_labelled(path, text_column, label_column, parse_label_map(label_map)) as table,
+        open_labelled(
+            path, text_column, label_column, parse_label_map(label_map), encoding
+        ) as table,
         in_blocks(table) as blocks,
     ):
         for block in blocks:

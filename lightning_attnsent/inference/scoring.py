@@ -3,14 +3,16 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
 
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.inference.results import Prediction
-from lightning_attnsent.inference.streaming import console, in_blocks
-from lightning_attnsent.tables.columns import Row, as_text, distinct_names, find_text
-from lightning_attnsent.tables.reader import STDIN, open_table
+from lightning_attnsent.inference.results import Explanation, Prediction
+from lightning_attnsent.inference.streaming import console, in_blocks, open_texts
+from lightning_attnsent.tables.columns import Row, as_text, distinct_names
+from lightning_attnsent.tables.reader import STDIN
 from lightning_attnsent.tables.writers import write_rows
+from lightning_attnsent.text.chunks import blocks
 
 DECIMALS = 6
 
@@ -22,8 +24,13 @@ def score_file(
     output: Path | None,
     text_column: str | None = None,
     unsure_below: float | None = None,
+    encoding: str | None = None,
+    explain: Callable[[Sequence[str]], list[Explanation]] | None = None,
 ) -> Counter[str]:
-    """Count the `rows` written and each flag. Source `-` is standard input; no output, stdout."""
+    """Count the `rows` written and each flag. Source `-` is standard input; no output, stdout.
+
+    With `explain`, each row also gets its strongest words for and against the prediction.
+    """
     if output is not None and _is_input(output, source):
         raise UserError(f"{output} is the input. Give --output another name.")
     counts = Counter(rows=0)
@@ -35,28 +42,39 @@ def score_file(
         numbers = [prediction.confidence, *(prediction.probabilities[label] for label in labels)]
         return [prediction.label, *(round(n, DECIMALS) for n in numbers), "; ".join(flags)]
 
-    def scored(blocks: Iterator[list[Row]]) -> Iterator[Row]:
-        for block in blocks:
-            predictions = predict([as_text(row[text_at]).strip() for row in block])
-            for row, prediction in zip(block, predictions, strict=True):
-                yield [*row, *results(prediction)]
+    def scored(row_blocks: Iterator[list[Row]]) -> Iterator[Row]:
+        for block in row_blocks:
+            texts = [as_text(row[text_at]).strip() for row in block]
+            words = _strongest_words(explain, texts) if explain else repeat((), len(texts))
+            for row, prediction, strongest in zip(block, predict(texts), words, strict=True):
+                yield [*row, *results(prediction), *strongest]
             counts["rows"] += len(block)
 
     # Rows printed to the same terminal would tear the bar.
     bar = output is not None or not sys.stdout.isatty()
-    with open_table(source, [text_column]) as table, in_blocks(table, bar) as blocks:
-        text_at = find_text(table.names, table.sample, text_column)
-        for note in (*table.notes, f"Text column: {table.names[text_at].strip()!r}."):
-            console.print(note)
+    with (
+        open_texts(source, text_column, encoding) as (table, text_at),
+        in_blocks(table, bar) as row_blocks,
+    ):
         usual = ["prediction", "confidence", *(f"probability_{label}" for label in labels), "flag"]
+        usual += ["words_for", "words_against"] if explain else []
         added = distinct_names([*table.names, *usual])[len(table.names) :]
         for name, free in zip(usual, added, strict=True):
             if name != free:
                 console.print(f"The input has a column {name!r}, so the new one is {free!r}.")
         types = [*(table.types or [None] * len(table.names))]
-        types += [None, *["float64"] * (1 + len(labels)), None]
-        write_rows(output, table.names + added, scored(blocks), types)
+        types += [None, *["float64"] * (1 + len(labels))]
+        types += [None] * (len(table.names + added) - len(types))
+        write_rows(output, table.names + added, scored(row_blocks), types)
     return counts
+
+
+def _strongest_words(
+    explain: Callable[[Sequence[str]], list[Explanation]], texts: list[str]
+) -> Iterator[Row]:
+    for few in blocks(texts, 256):  # an explanation holds an object for every word
+        for explanation in explain(few):
+            yield [", ".join(explanation.strongest(sign)) for sign in (1, -1)]
 
 
 def _is_input(output: Path, source: Path) -> bool:

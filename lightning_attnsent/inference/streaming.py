@@ -2,16 +2,28 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import Progress, TextColumn
 
-from lightning_attnsent.tables.columns import Row
-from lightning_attnsent.tables.reader import Table
+from lightning_attnsent.tables.columns import Column, Row, find_text
+from lightning_attnsent.tables.reader import Table, open_table
 from lightning_attnsent.text.chunks import blocks
 
 BLOCK_ROWS = 16_384  # the more, the more words repeat and are tokenized only once
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+@contextmanager
+def open_texts(
+    source: Path, text_column: Column, encoding: str | None, other_column: Column = None
+) -> Iterator[tuple[Table, int]]:
+    """A table and the position of its text column. The user is told how it was read."""
+    with open_table(source, [text_column, other_column], encoding) as table:
+        text_at = find_text(table.names, table.sample, text_column)
+        console.print(*table.notes, f"Text column: {table.names[text_at].strip()!r}.", sep="\n")
+        yield table, text_at
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from lightning_attnsent import Predictor
 from lightning_attnsent.inference.explaining import Weights
 from lightning_attnsent.inference.faithfulness import faithfulness
 from lightning_attnsent.inference.results import Method
-from lightning_attnsent.tables.reader import open_table
+from lightning_attnsent.tables.writers import read_back
 
 OPPOSING = 0.5  # a word opposes the prediction if deleting it raises the log-odds by more
 
@@ -55,8 +55,7 @@ def speed(predictor: Predictor, texts: list[str]) -> Iterator[dict[str, str]]:
 
 
 def main(run: Path, sample: int = 100, timed: bool = False) -> None:
-    with open_table(run / "predictions.csv") as table:
-        texts = [row[table.names.index("text")] for row in table.rows]
+    (texts,) = read_back(run / "predictions.csv", "text")
     measure = speed if timed else quality
     print_table(measure(Predictor.load(run), random.Random(0).sample(texts, sample)))
 

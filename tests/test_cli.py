@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import sys
 
@@ -25,7 +26,11 @@ def test_prediction_imports_neither_lightning_nor_wandb(trained, python):
     program = "from lightning_attnsent.cli import main; main()"
     done = python("-X", "importtime", "-c", program, "predict", trained, "Great food", "")
     imported = {line.rsplit("|", 1)[-1].strip() for line in done.stderr.splitlines()}
-    assert "torch" in imported and not {"pytorch_lightning", "wandb", "hydra", "numba"} & imported
+    assert (
+        "torch" in imported
+        and not {"pytorch_lightning", "wandb", "hydra", "numba", "scipy", "sklearn"} & imported
+    )
+    assert "leak" not in done.stderr
     great, empty = done.stdout.splitlines()
     assert great.startswith("positive\t0.") and empty.endswith("empty")
 
@@ -61,6 +66,23 @@ def test_explain_prints_the_text_and_writes_a_page(trained, attnsent, tmp_path):
         "explain", trained, "[b]great <b>", "--html", tmp_path / "e.html"
     )
     assert "&lt;" in (tmp_path / "e.html").read_text()
+
+
+def test_explain_adds_the_strongest_words_to_each_row(trained, attnsent, tmp_path):
+    source, output = tmp_path / "in.csv", tmp_path / "out.csv"
+    source.write_text("id,review\nż,Great food but rude staff!\n2,\n", "cp1250")
+    attnsent("explain", trained, "--input", source, "--output", output, "--encoding", "cp1250")
+    mixed, empty = csv.DictReader(output.read_text("utf-8-sig").splitlines())
+    sides = ["Great", "rude"] if mixed["prediction"] == "positive" else ["rude", "Great"]
+    assert sides[0] in mixed["words_for"] and sides[1] in mixed["words_against"]
+    assert (mixed["id"], empty["words_for"], empty["flag"]) == ("ż", "", "empty")
+
+
+def test_an_emoji_survives_output_that_was_opened_as_cp1252(trained, attnsent, monkeypatch):
+    redirected = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stdout", redirected)
+    attnsent("explain", trained, "great 😍")
+    assert "😍".encode() in redirected.buffer.getvalue()
 
 
 def test_compare_finds_the_run(trained, attnsent):

@@ -1,14 +1,21 @@
+import csv
 import json
 import shutil
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from lightning_attnsent import Predictor, UserError
+from lightning_attnsent.checkpoint import load_model
 from lightning_attnsent.inference.faithfulness import faithfulness
 from lightning_attnsent.inference.results import Method
+from lightning_attnsent.nn import Embedded
+from lightning_attnsent.tables.writers import read_back
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 TEXT = "The <script> food wasn't great 好 😍"
@@ -67,11 +74,65 @@ def test_leave_one_out_is_the_change_in_log_odds(predictor):
     assert found.words[-1].weight == pytest.approx(whole - without, abs=1e-3)
 
 
+@pytest.fixture(scope="module")
+def three_classes(trained, predictor):
+    """Random weights and n-gram evidence, under which a word's neighbours matter much."""
+    card = replace(
+        load_model(trained)[0], labels=["a", "b", "c"], evidence={"order": 3, "buckets": 997}
+    )
+    torch.manual_seed(0)
+    network = card.build()
+    network.evidence.counts.random_(30)
+    network.temperature.fill_(0.05)
+    return Predictor(network, predictor.tokenizer, card.labels)
+
+
+def weights(predictor, text, *method):
+    return np.array([word.weight for word in predictor.explain(text, *method).words])
+
+
+def test_the_default_weight_is_what_deleting_the_word_costs_among_many_classes(three_classes):
+    words = ["great", "food", "and", "great", "staff", "but", "a", "bad", "chair"]
+    label = three_classes.predict(" ".join(words))[0].label
+    whole = log_odds(three_classes, " ".join(words), label)
+    without = [" ".join(words[:i] + words[i + 1 :]) for i in range(len(words))]
+    expected = [whole - log_odds(three_classes, text, label) for text in without]
+    np.testing.assert_allclose(weights(three_classes, " ".join(words)), expected, atol=1e-3)
+
+
+def test_the_default_agrees_with_deletion_in_a_text_too_long_to_delete_every_word(predictor):
+    rows = csv.DictReader((FIXTURES.parents[1] / "data/sample.csv").read_text().splitlines())
+    review = " ".join(row["text"] for row in islice(rows, 20))
+    with torch.inference_mode():
+        found = weights(predictor, review)
+    exact = weights(predictor, review, "leave-one-out")
+    assert 0.1 < np.isclose(found, exact, atol=1e-5, rtol=0).mean() < 0.9
+    assert (found[np.argsort(exact)[:10]] < 0).all()
+    assert np.corrcoef(found, exact)[0, 1] > 0.9
+
+
+def test_integrated_gradients_add_up_to_the_change_from_zero_vectors(predictor):
+    network, found = predictor.network, predictor.explain("the food was great")
+    zeros = Embedded(torch.zeros(1, 4, network.embedding.output_size))
+    start = network.probabilities(network.classify(zeros, torch.tensor([4])).logits)[0, 1].logit()
+    assert weights(predictor, found.text, "integrated-gradients").sum() == pytest.approx(
+        log_odds(predictor, found.text, "positive") - start.item(), abs=0.01
+    )
+
+
+def test_a_frames_cells_are_classified_and_not_its_name(predictor):
+    texts = ["great food", "rude staff"]
+    assert predictor.predict(pd.DataFrame({"text": texts})) == predictor.predict(texts)
+
+
+def test_a_notebook_shows_the_heatmap(predictor):
+    shown = predictor.explain("great <b>")._repr_html_()
+    assert ">great</span>" in shown and "<b>" not in shown
+
+
 @pytest.mark.parametrize("method", [m for m in Method if m is not Method.ATTENTION])
 def test_signed_methods_find_the_words_that_matter(trained, predictor, method):
-    texts = [
-        line.split(",")[0] for line in (trained / "predictions.csv").read_text().splitlines()[1:]
-    ]
+    (texts,) = read_back(trained / "predictions.csv", "text")
     found = faithfulness(predictor, texts, method)
     assert found["comprehensiveness"] > 2 * abs(found["comprehensiveness_random"])
     assert found["sufficiency"] < found["sufficiency_random"]

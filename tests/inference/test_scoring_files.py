@@ -100,8 +100,10 @@ def test_formulas_stay_text(tmp_path):
     for name in ("out.csv", "out.xlsx"):
         write_table(tmp_path / name, {"text": formulas + harmless})
     quoted = [f"'{formula}" for formula in formulas]
-    assert read(tmp_path / "out.csv")[1] == [[text] for text in quoted + harmless]
-    assert read(tmp_path / "out.xlsx")[1] == [[text] for text in formulas + harmless]
+    written = csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
+    assert list(written)[1:] == [[text] for text in quoted + harmless]
+    for name in ("out.csv", "out.xlsx"):
+        assert read(tmp_path / name)[1] == [[text] for text in formulas + harmless]
 
 
 def test_excel_never_cuts_a_text_short(tmp_path):

@@ -51,6 +51,8 @@ def test_evaluate_maps_stars_and_counts_the_dropped_rows(trained, attnsent, tmp_
     command = ["evaluate", trained, "--input", tmp_path / "r.csv", "--json"]
     scores = json.loads(attnsent(*command, "--label-map", "{1:negative,3:null,5:positive}"))
     assert (scores["rows"], scores["skipped"], scores["accuracy"]) == (2, 1, 1)
+    assert (scores["precision/positive"], scores["recall/positive"]) == (1, 1)
+    assert scores["support/negative"] == 1
     assert "'negative', 'positive'" in attnsent(*command)
 
 

@@ -23,11 +23,9 @@ def evaluate_file(
     encoding: str | None = None,
 ) -> dict[str, float]:
     """The scores, and the numbers of `rows` scored and `skipped`. No text is kept."""
-    probabilities, targets = [], []
+    probabilities, targets, mapping = [], [], parse_label_map(label_map)
     with (
-        open_labelled(
-            path, text_column, label_column, parse_label_map(label_map), encoding
-        ) as table,
+        open_labelled(path, text_column, label_column, mapping, encoding) as table,
         in_blocks(table) as blocks,
     ):
         for block in blocks:
@@ -35,8 +33,9 @@ def evaluate_file(
             probabilities.append(predictor.probabilities(text for text, _ in block))
         console.print(*table.notes, sep="\n")
     found = np.concatenate(probabilities)
-    outcome = Outcome(found, found.argmax(axis=1), np.concatenate(targets), predictor.labels)
-    return outcome.scores() | {"rows": len(outcome.targets), "skipped": table.skipped.total()}
+    outcome = Outcome(found, predictor.decide(found), np.concatenate(targets), predictor.labels)
+    counts = {"rows": len(outcome.targets), "skipped": table.skipped.total()}
+    return outcome.scores() | outcome.class_scores() | counts
 
 
 def parse_label_map(label_map: str | None) -> dict[Any, Any] | None:

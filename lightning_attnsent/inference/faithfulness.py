@@ -22,7 +22,7 @@ def faithfulness(
     network, unknown = predictor.network, predictor.tokenizer.unknown
     segmented = [predictor.tokenizer.segment(text) for text in texts]
     whole = probabilities_of(network, Tokens.join([text.ids for text in segmented], unknown))
-    predicted = whole.argmax(axis=1)
+    predicted = predictor.decide(whole)
 
     def loss(weights: list[Weights], keep_top: bool) -> float:
         variants = []

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 import numpy.typing as npt
+import torch
 
-from lightning_attnsent.checkpoint import load_model
+from lightning_attnsent.checkpoint import Facts, load_model
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference import explaining
 from lightning_attnsent.inference.results import Explanation, Method, Prediction, Word
@@ -15,12 +16,22 @@ from lightning_attnsent.inference.running import probabilities_of
 from lightning_attnsent.inference.texts import as_texts
 from lightning_attnsent.nn import Classifier
 from lightning_attnsent.nn.kernels import set_fast
+from lightning_attnsent.text.chunks import Ints
 from lightning_attnsent.text.tokens import Tokenizer, Tokens
 
 
 class Predictor:
-    def __init__(self, network: Classifier, tokenizer: Tokenizer, labels: list[str]) -> None:
+    """A trained model, ready for texts. `facts` tell of its training data and scores."""
+
+    def __init__(
+        self,
+        network: Classifier,
+        tokenizer: Tokenizer,
+        labels: list[str],
+        facts: Facts | None = None,
+    ) -> None:
         self.network, self.tokenizer, self.labels = network.eval(), tokenizer, labels
+        self.facts = facts or Facts()
 
     @classmethod
     def load(
@@ -38,11 +49,15 @@ class Predictor:
             network.to(device)
         except (RuntimeError, AssertionError) as error:
             raise UserError(f"The device {device} is not available. Use cpu.") from error
-        return cls(network.requires_grad_(False), tokenizer, card.labels)
+        return cls(network.requires_grad_(False), tokenizer, card.labels, card.facts)
 
     def probabilities(self, texts: str | Iterable[str]) -> npt.NDArray[np.float32]:
         """Calibrated probabilities (texts, classes), with the classes in the order of `labels`."""
         return probabilities_of(self.network, self.tokenizer.encode(as_texts(texts)))
+
+    def decide(self, probabilities: npt.NDArray[np.float32]) -> Ints:
+        """The position in `labels` of each row's predicted class."""
+        return self.network.decide(torch.from_numpy(probabilities)).numpy()
 
     def predict(self, texts: str | Iterable[str]) -> list[Prediction]:
         """One prediction for each text, in order."""
@@ -56,6 +71,7 @@ class Predictor:
     def explain_all(
         self, texts: Iterable[str], method: Method | str = Method.DELETION
     ) -> list[Explanation]:
+        """One explanation for each text, in order."""
         if method not in list(Method):
             raise UserError(f"There is no method {method}. Choose from {', '.join(Method)}.")
         texts, method = as_texts(texts), Method(method)
@@ -65,7 +81,7 @@ class Predictor:
         tokens = self.tokenizer.encode(texts)
         probabilities = probabilities_of(self.network, tokens)
         weights = explaining.word_weights(
-            self.network, method, segmented, probabilities.argmax(axis=1), self.tokenizer.unknown
+            self.network, method, segmented, self.decide(probabilities), self.tokenizer.unknown
         )
         return [
             Explanation(
@@ -93,7 +109,7 @@ class Predictor:
             Prediction(self.labels[best], row[best], dict(zip(self.labels, row, strict=True)), flag)
             for row, best, flag in zip(
                 probabilities.tolist(),
-                probabilities.argmax(axis=1).tolist(),
+                self.decide(probabilities).tolist(),
                 flags.tolist(),
                 strict=True,
             )

@@ -10,7 +10,7 @@ import tokenizers
 import torch
 from omegaconf import OmegaConf
 
-from lightning_attnsent import Predictor, conf
+from lightning_attnsent import Predictor, UserError, conf
 from lightning_attnsent.checkpoint import load_model
 from lightning_attnsent.inference.export import export
 
@@ -39,30 +39,43 @@ def test_onnx_matches_the_predictor_from_raw_text(trained, tmp_path, encoder, at
     network = card.build()
     network.evidence.counts.random_(9)
     network.temperature.fill_(0.5)
+    network.decision_weights[1] = 3
     state = {f"network.{name}": value for name, value in network.state_dict().items()}
     torch.save(card.to_checkpoint() | {"state_dict": state}, tmp_path / "model.ckpt")
 
-    model, tokenizer, labels = export(tmp_path / "model.ckpt", tmp_path)
+    model, tokenizer, labels, _ = export(tmp_path / "model.ckpt", tmp_path)
     ids = [e.ids for e in tokenizers.Tokenizer.from_file(str(tokenizer)).encode_batch(TEXTS)]
     inputs = {"tokens": [row + [0] * (200 - len(row)) for row in ids], "lengths": [*map(len, ids)]}
-    found = onnxruntime.InferenceSession(model).run(["probabilities"], inputs)[0]
-    np.testing.assert_allclose(
-        found, Predictor.load(tmp_path / "model.ckpt").probabilities(TEXTS), atol=1e-4
+    found, decided = onnxruntime.InferenceSession(model).run(
+        ["probabilities", "prediction"], inputs
     )
+    predictor = Predictor.load(tmp_path / "model.ckpt")
+    np.testing.assert_allclose(found, predictor.probabilities(TEXTS), atol=1e-4)
+    assert [card.labels[i] for i in decided] == [p.label for p in predictor.predict(TEXTS)]
     assert json.loads(labels.read_bytes()) == card.labels
 
 
-def test_the_documented_lines_run_without_pytorch(trained, tmp_path, python):
+def test_the_readme_tells_the_scores_and_its_lines_run_without_pytorch(trained, tmp_path, python):
     export(trained, tmp_path / "model")
-    page = (Path(__file__).parents[2] / "docs/prediction.md").read_text()
+    page = (tmp_path / "model/README.md").read_text()
+    metrics = json.loads((trained / "metrics.json").read_text())
+    assert f"{metrics['rows/train']} rows" in page and f"{metrics['test/accuracy']:.3f}" in page
     program = next(
         code for code in re.findall(r"```python\n(.*?)```", page, re.S) if "onnxruntime" in code
     )
     label, confidence = python(
-        "-c", f"import sys; sys.modules['torch'] = None\n{program}"
+        "-c", f"import sys; sys.modules['torch'] = None\n{program}", cwd=tmp_path / "model"
     ).stdout.split()
     expected = Predictor.load(trained).predict("The food was great")[0]
     assert (label, float(confidence)) == (
         expected.label,
         pytest.approx(expected.confidence, abs=1e-4),
     )
+
+
+def test_an_export_replaces_its_own_readme_but_not_the_users(tmp_path):
+    released = Path(__file__).parents[1] / "fixtures/format1.ckpt"
+    assert export(released, tmp_path) == export(released, tmp_path)
+    (tmp_path / "README.md").write_text("My project")
+    with pytest.raises(UserError, match="would replace"):
+        export(released, tmp_path)

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from lightning_attnsent import Predictor, UserError
-from lightning_attnsent.checkpoint import load_model
+from lightning_attnsent.checkpoint import FORMAT, load_model
 from lightning_attnsent.inference.faithfulness import faithfulness
 from lightning_attnsent.inference.results import Method
 from lightning_attnsent.nn import Embedded
@@ -30,7 +30,7 @@ def predictor(trained):
 def test_a_checkpoint_of_format_1_gives_its_recorded_predictions(name):
     expected = json.loads((FIXTURES / f"{name}.json").read_bytes())
     for fast in (True, False):
-        found = Predictor.load(FIXTURES / f"{name}.ckpt", fast=fast).predict(expected)
+        found = Predictor.load(FIXTURES / f"{name}.ckpt", fast=fast).predict(list(expected))
         assert [p.probabilities for p in found] == [
             pytest.approx(p, abs=1e-5) for p in expected.values()
         ]
@@ -112,12 +112,21 @@ def test_the_default_agrees_with_deletion_in_a_text_too_long_to_delete_every_wor
 
 
 def test_integrated_gradients_add_up_to_the_change_from_zero_vectors(predictor):
-    network, found = predictor.network, predictor.explain("the food was great")
-    zeros = Embedded(torch.zeros(1, 4, network.embedding.output_size))
-    start = network.probabilities(network.classify(zeros, torch.tensor([4])).logits)[0, 1].logit()
+    network, found = predictor.network, predictor.explain("great food and friendly staff")
+    zeros = Embedded(torch.zeros(1, 5, network.embedding.output_size))
+    start = network.probabilities(network.classify(zeros, torch.tensor([5])).logits)[0, 1].logit()
     assert weights(predictor, found.text, "integrated-gradients").sum() == pytest.approx(
         log_odds(predictor, found.text, "positive") - start.item(), abs=0.01
     )
+
+
+def test_a_favoured_class_is_predicted_and_explained_with_its_true_probability(trained, predictor):
+    favouring = Predictor.load(trained)
+    favouring.network.decision_weights[0] = 1e6
+    usual, found = predictor.explain("great food"), favouring.explain("great food")
+    assert (usual.prediction.label, found.prediction.label) == ("positive", "negative")
+    assert found.prediction.confidence == usual.prediction.probabilities["negative"]
+    assert found.words[0].weight == pytest.approx(-usual.words[0].weight, abs=1e-5)
 
 
 def test_a_frames_cells_are_classified_and_not_its_name(predictor):
@@ -150,7 +159,7 @@ def test_missing_damaged_and_newer_checkpoints_get_a_clear_message(trained, tmp_
     cases = {
         tmp_path: "no checkpoint",
         tmp_path / "cut.ckpt": "damaged",
-        edited(trained, tmp_path, format=2): "Upgrade",
+        edited(trained, tmp_path, format=FORMAT + 1): "Upgrade",
     }
     for path, message in cases.items():
         with pytest.raises(UserError, match=message):

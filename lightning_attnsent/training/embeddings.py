@@ -25,6 +25,9 @@ _SETUP_FILES = ("config.json", "tokenizer.json")  # change a transformer's state
 class EmbeddingRecipe:
     origin: Spec | None = None  # a pretrained model's name and revision, set by `spec`
 
+    def prepare(self, data: SentimentData) -> None:
+        """Look at the data, before `spec` is called."""
+
     def spec(self, tokenizer: Tokenizer) -> Spec:
         """The layer's class and arguments."""
         raise NotImplementedError

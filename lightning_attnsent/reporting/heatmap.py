@@ -23,8 +23,6 @@ GROUND = ColorTriplet(250, 250, 250)
 INK = "#1b2230"
 STOPPED = "The model stopped reading here."
 
-# A word needs this many log-odds for the darkest tint, even if it is its text's strongest word.
-_STRONG = 0.5
 # Control characters drive a terminal, direction overrides reorder the lines around a text, and
 # lone surrogates cannot be encoded.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -123,7 +121,7 @@ def _words(explanation: Explanation, faintest: float) -> Iterator[_Piece]:
     """All the text that the model read, in order, with words weaker than `faintest` left plain."""
     text = explanation.text[: _read_up_to(explanation)]
     words = [word for word in explanation.words if word.weight and math.isfinite(word.weight)]
-    darkest = max([_STRONG if explanation.signed else 0, *(abs(word.weight) for word in words)])
+    darkest = max([_strong_weight(explanation), *(abs(word.weight) for word in words)])
     positive, negative = _directions(explanation)
     position = 0
     for start, end, weight in words:
@@ -134,6 +132,17 @@ def _words(explanation: Explanation, faintest: float) -> Iterator[_Piece]:
             yield _Piece(text[start:end], strength, meaning.hue, tooltip)
             position = end
     yield _Piece(text[position:])
+
+
+def _strong_weight(explanation: Explanation) -> float:
+    """The least weight for the darkest tint, so that a text of weak words stays pale.
+
+    It falls with a text's length, because each of many words counts for less.
+    """
+    words = max(len(explanation.words), 1)
+    if explanation.signed:
+        return min(0.5, 1.5 / math.sqrt(words))  # in log-odds
+    return min(1.0, 5 / words)  # five times an even share of the attention
 
 
 def _read_up_to(explanation: Explanation) -> int:

@@ -231,5 +231,7 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    signed = re.fullmatch(r"[-+]\d\.\d+", text)  # outside mathematics, a minus would be a hyphen
-    return f"${text}$" if signed else printable(text).translate(_LATEX)
+    if re.fullmatch(r"[-+]\d\.\d+", text):  # outside mathematics, a minus would be a hyphen
+        return f"${text}$"
+    escaped = printable(text).translate(_LATEX)
+    return re.sub(r"\S{16,}=", r"\g<0>\\allowbreak ", escaped)  # a line may end after a long key

@@ -61,11 +61,12 @@ def test_more_classes_name_the_predicted_one():
 
 def test_the_strongest_of_weak_words_stays_pale():
     assert tints(explain("a chair", [0.01, 0.05])) == {"chair": tint(BLUE, 0.1)}
+    assert tints(explain("a " * 40, [1 / 40] * 40, signed=False)) == {"a": tint(PURPLE, 0.2)}
 
 
 def test_attention_has_one_hue_and_a_caveat():
-    explanation = explain("great slow", [0.02, 0.01], signed=False)
-    assert tints(explanation) == {"great": tint(PURPLE), "slow": tint(PURPLE, 0.5)}
+    explanation = explain("great slow", [0.75, 0.25], signed=False)
+    assert tints(explanation) == {"great": tint(PURPLE, 0.75), "slow": tint(PURPLE, 0.25)}
     assert "not always why" in legend_text(explanation).plain
 
 

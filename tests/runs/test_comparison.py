@@ -199,9 +199,10 @@ def test_released_runs_compare_and_say_what_they_lack(released):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
 def test_the_latex_table_compiles_and_fits_the_page(tmp_path, run):
+    long = {"regularization.word_dropout": 0.1234}
     for seed in (0, 1):
         run("luong_dot", seed, 160 + 2 * seed, val=0.9, data_name="100%_café#1")
-        run("[a]{b}~^$&<|>\\", seed, 20, typed={"optimizer.lr": 0.1}, data_name="100%_café#1")
+        run("[a]{b}~^$&<|>\\", seed, 20, typed=long, data_name="100%_café#1")
     table = comparison_latex(compare(tmp_path))
     assert r"0.805 $\pm$ 0.007" in table
     preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"

@@ -137,6 +137,7 @@ def build_module(
         attach_cache(module.network.embedding, resumed.pretrained)
     else:
         embedding = factory("embedding", settings.embedding)()
+        embedding.prepare(data)
         card = describe_model(
             data,
             embedding.spec(data.tokenizer),

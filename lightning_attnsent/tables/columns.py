@@ -96,7 +96,7 @@ def find_header(rows: Sequence[Row], wanted: Collection[Column]) -> int | None:
 
 def find_text(names: Sequence[str], rows: Sequence[Row], wanted: Column) -> int:
     if wanted is not None:
-        if is_nested(rows, index := _locate(names, wanted, "text")):
+        if is_nested(rows, index := locate(names, wanted, "text")):
             raise _choose(names, "text", f"{names[index]!r} holds objects or lists, not texts.")
         return index
     columns = [_values(rows, i) for i in range(len(names))]
@@ -121,7 +121,7 @@ def find_label(
     names: Sequence[str], rows: Sequence[Row], wanted: Column, text: int, headed: bool
 ) -> int:
     if wanted is not None:
-        if (index := _locate(names, wanted, "label")) == text:
+        if (index := locate(names, wanted, "label")) == text:
             raise _choose(names, "label", f"{names[text]!r} cannot be both text and label.")
         return index
     others = {i: values for i in range(len(names)) if i != text and (values := _values(rows, i))}
@@ -180,7 +180,8 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(taken)
 
 
-def _locate(names: Sequence[str], wanted: str | int, role: str) -> int:
+def locate(names: Sequence[str], wanted: str | int, role: str) -> int:
+    """The position of a column given by name or number. `role` is text, label or by."""
     if wanted in names:
         return names.index(wanted)
     if not _is_name(wanted) and 1 <= int(wanted) <= len(names):
@@ -198,7 +199,7 @@ def _choose(names: Sequence[str], role: str, problem: str) -> UserError:
 
 
 def _setting(role: str) -> str:
-    return f"data.{role}_column= (training) or --{role}-column"
+    return "--by" if role == "by" else f"data.{role}_column= (training) or --{role}-column"
 
 
 def _listing(names: Sequence[str]) -> str:

@@ -111,7 +111,7 @@ def test_an_override_that_cannot_apply_is_named(override):
         SentimentClassifier([override]).fit(TEXTS, labelled(CUES))
 
 
-# scikit-learn's checks make up tables of numbers, so each row is put into words for them.
+# scikit-learn's checks make up numbers, which are written out as texts for them.
 class OnNumbers(SentimentClassifier):
     def fit(self, X, y):
         return super().fit(self.spelled(X), y)
@@ -124,7 +124,7 @@ class OnNumbers(SentimentClassifier):
 
     @staticmethod
     def spelled(X):
-        return [" ".join(f"c{i}v{v:.2f}" for i, v in enumerate(row)) for row in np.asarray(X)]
+        return [f"{value:.3f}" for value in np.asarray(X)]
 
 
 CHECKS = """estimator_cloneable estimator_tags_renamed valid_tag_types estimator_repr mixin_order

@@ -4,7 +4,7 @@ import pkgutil
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import torch
 
 from lightning_attnsent import nn
 from lightning_attnsent.errors import UserError, import_extra
+from lightning_attnsent.nn.embeddings import store_in_int8
 from lightning_attnsent.storage import BEST_CHECKPOINT, atomic
 from lightning_attnsent.text.pretrained import require_unchanged
 
@@ -31,6 +32,7 @@ class Facts:
     # What the model said about a sample of the validation rows, and their true classes.
     val_probabilities: list[list[float]] = field(default_factory=list)
     val_targets: list[int] = field(default_factory=list)
+    seen: dict[str, str] = field(default_factory=dict)  # checksums of the labelled texts
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,16 @@ class Model(NamedTuple):
     network: nn.Classifier
 
     def save(self, path: Path) -> None:
-        weights = self.network.state_dict(prefix="network.")
-        write_checkpoint(path, self.card.to_checkpoint() | {"state_dict": weights})
+        save_model(path, self.card, self.network.state_dict())
+
+
+def save_model(path: Path, card: ModelCard, weights: Mapping[str, torch.Tensor]) -> None:
+    """Write a checkpoint to predict with. A trained table is frozen, and so stored in 8 bits."""
+    state = {f"network.{name}": value for name, value in weights.items()}
+    if card.embedding.get("int8"):
+        card = replace(card, embedding=card.embedding | {"frozen": True})
+        store_in_int8(state, "network.embedding.table.")
+    write_checkpoint(path, card.to_checkpoint() | {"state_dict": state})
 
 
 def load_model(run: str | Path, allow: Collection[str] = ()) -> Model:
@@ -144,11 +154,16 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 
 
 def _migrate_from_format_1(checkpoint: dict[str, Any]) -> None:
-    """Format 1 has no facts, calibrates by a temperature alone, and favours no class."""
-    classes = len(checkpoint[KEY]["labels"])
+    """Format 1 has no facts, calibrates by a temperature alone, favours no class, and holds the
+    counts of its n-gram evidence."""
+    classes, state = len(checkpoint[KEY]["labels"]), checkpoint["state_dict"]
     checkpoint[KEY] |= {"format": 2, "facts": {}}
-    checkpoint["state_dict"]["network.calibration_bias"] = torch.zeros(classes)
-    checkpoint["state_dict"]["network.decision_weights"] = torch.ones(classes)
+    state["network.calibration_bias"] = torch.zeros(classes)
+    state["network.decision_weights"] = torch.ones(classes)
+    if arguments := checkpoint[KEY]["evidence"]:
+        evidence = nn.NgramEvidence(classes, **arguments)
+        evidence.fill(state.pop("network.evidence.counts"), state.pop("network.evidence.totals"))
+        state |= evidence.state_dict(prefix="network.evidence.")
 
 
 @contextmanager

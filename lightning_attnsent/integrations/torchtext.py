@@ -1,14 +1,9 @@
 """All use of torchtext, which is imported only with this module. Version 0.6.0 is assumed."""
 
-import ssl
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
-import torch
 from tokenizers import Regex, normalizers, pre_tokenizers
 from torchtext.data.utils import _patterns_dict
-from torchtext.vocab import Vectors
 
 from lightning_attnsent.text.vocabulary import Words
 
@@ -22,16 +17,3 @@ class BasicEnglish(Words):
         return normalizers.Sequence(
             [normalizers.Lowercase(), *steps]
         ), pre_tokenizers.WhitespaceSplit()
-
-
-def read_vectors(path: Path) -> tuple[list[str], torch.Tensor]:
-    """The words and vectors of a text file in the format of GloVe, fastText or word2vec."""
-    # torchtext switches off TLS verification for the whole process, and its cache goes by file
-    # name, so that an edited file would give stale vectors.
-    verifying = ssl._create_default_https_context
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            vectors = Vectors(str(path), cache=scratch)
-    finally:
-        ssl._create_default_https_context = verifying
-    return vectors.itos, vectors.vectors[: len(vectors.itos)]

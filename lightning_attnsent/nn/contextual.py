@@ -22,14 +22,16 @@ class Store(Protocol):
 
 
 @cache
-def _transformer(name: str, revision: str | None, device: torch.device) -> tuple[Any, Any]:
+def _transformer(
+    name: str, revision: str | None, device: torch.device, precision: torch.dtype
+) -> tuple[Any, Any]:
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     source: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
     model = transformers.AutoModel.from_pretrained(name, use_safetensors=True, **source)
-    return model.float().to(device).eval(), transformers.AutoTokenizer.from_pretrained(
+    return model.to(device, precision).eval(), transformers.AutoTokenizer.from_pretrained(
         name, **source
     )
 
@@ -44,6 +46,7 @@ class ContextualEmbedding(Embedding):
         super().__init__()
         self.name, self.revision, self.output_size = name, revision, size
         self.store: Store | None = None
+        self.precision = torch.float32  # in which the transformer runs
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Embedded:
         texts = [ids[:n] for ids, n in zip(tokens.cpu(), lengths.tolist(), strict=True)]
@@ -59,19 +62,24 @@ class ContextualEmbedding(Embedding):
 
     def _recall(self, store: Store, texts: list[Tensor], device: torch.device) -> list[Tensor]:
         keys = [ids.numpy().tobytes() for ids in texts]
-        missing = {key: ids for key, ids in zip(keys, texts, strict=True) if key not in store}
+        found = {key: store[key] for key in keys if key in store}
+        missing = {  # or cut short
+            key: ids
+            for key, ids in zip(keys, texts, strict=True)
+            if len(found.get(key, b"")) != len(ids) * self.output_size * torch.float16.itemsize
+        }
         if missing:
             for key, states in zip(
                 missing, self._compute(list(missing.values()), device), strict=True
             ):
-                store[key] = states.half().cpu().numpy().tobytes()
-        flat = [torch.frombuffer(bytearray(store[key]), dtype=torch.float16) for key in keys]
+                store[key] = found[key] = states.half().cpu().numpy().tobytes()
+        flat = [torch.frombuffer(bytearray(found[key]), dtype=torch.float16) for key in keys]
         return [states.view(-1, self.output_size) for states in flat]
 
     @torch.no_grad()
     def _compute(self, texts: list[Tensor], device: torch.device) -> list[Tensor]:
         """A text longer than the transformer's limit is read in consecutive windows."""
-        model, tokenizer = _transformer(self.name, self.revision, device)
+        model, tokenizer = _transformer(self.name, self.revision, device, self.precision)
         first, last = torch.tensor(tokenizer("")["input_ids"]).tensor_split([1])  # [CLS], [SEP]
         limit = min(512, model.config.max_position_embeddings) - 4
         windows = [torch.cat([first, part, last]) for ids in texts for part in ids.split(limit)]
@@ -80,6 +88,7 @@ class ContextualEmbedding(Embedding):
         for start in range(0, len(windows), step):
             group = windows[start : start + step]
             ids = pad_sequence(group, batch_first=True, padding_value=-1).to(device)
+            ids = ids.where(ids < len(tokenizer), tokenizer.unk_token_id)  # tokens that we added
             with torch.autocast(device.type, enabled=False):
                 hidden = model(
                     ids.where(ids >= 0, tokenizer.pad_token_id), attention_mask=ids >= 0
@@ -87,5 +96,5 @@ class ContextualEmbedding(Embedding):
             states += [
                 h[len(first) : len(w) - len(last)] for h, w in zip(hidden, group, strict=True)
             ]
-        normalised = torch.nn.functional.layer_norm(torch.cat(states), [self.output_size])
+        normalised = torch.nn.functional.layer_norm(torch.cat(states).float(), [self.output_size])
         return list(normalised.split([len(ids) for ids in texts]))

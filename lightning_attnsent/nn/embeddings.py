@@ -1,6 +1,7 @@
 """Embeddings turn token ids into vectors."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lightning_attnsent.nn.kernels import Accelerated
@@ -20,23 +21,84 @@ class Embedding(nn.Module):
 
 
 class TableEmbedding(Embedding, Accelerated):
-    """A row for each token, drawn from N(0, scale²) unless pretrained vectors are loaded."""
+    """A row for each token, drawn from N(0, scale²) unless pretrained vectors are loaded.
+
+    With `int8`, a frozen table is stored in 8 bits and starts as zeros. A trained one is rounded to
+    8 bits outside training, so freezing it changes no prediction. Each loads the other's weights.
+    """
 
     def __init__(
-        self, vocab_size: int, size: Size, scale: float = 1.0, frozen: bool = False
+        self,
+        vocab_size: int,
+        size: Size,
+        scale: float = 1.0,
+        frozen: bool = False,
+        int8: bool = False,
     ) -> None:
         super().__init__()
-        self.output_size, self.scale = size, scale
-        self.table = nn.Embedding.from_pretrained(torch.randn(vocab_size, size) * scale, frozen)
+        self.vocab_size, self.output_size, self.scale = vocab_size, size, scale
+        self.rounded = int8 and not frozen
+        self.table: Int8Table | nn.Embedding = (
+            Int8Table(vocab_size, size)
+            if int8 and frozen
+            else nn.Embedding.from_pretrained(torch.randn(vocab_size, size) * scale, frozen)
+        )
+        self.table.register_load_state_dict_pre_hook(_convert_weights)
 
-    @torch.no_grad()
     def load(self, tokens: Tensor, vectors: Tensor) -> None:
-        """Start the rows `tokens` from standardised `vectors` (tokens, size)."""
-        self.table.weight[tokens] = vectors * self.scale
+        """Start the rows `tokens` from standardised `vectors`, and the rest at random."""
+        weight = torch.randn(self.vocab_size, self.output_size)
+        weight[tokens] = vectors
+        self.table.load_state_dict({"weight": weight.mul_(self.scale)})
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Embedded:
-        if tokens.numel() < _FEW_TOKENS or not self.use_kernel(self.table.weight):
-            return Embedded(self.table(tokens))
-        present = torch.zeros(len(self.table.weight), dtype=torch.bool)  # unique() would sort
+        few = tokens.numel() < max(_FEW_TOKENS, self.vocab_size // 128)
+        if few or not (self.fast and tokens.is_cpu):
+            return Embedded(self._rows(tokens))
+        present = torch.zeros(self.vocab_size, dtype=torch.bool)  # unique() would sort
         present[tokens] = True
-        return Embedded(self.table(present.nonzero()[:, 0]), (present.cumsum(0) - 1)[tokens])
+        return Embedded(self._rows(present.nonzero()[:, 0]), (present.cumsum(0) - 1)[tokens])
+
+    def _rows(self, tokens: Tensor) -> Tensor:
+        rows = self.table(tokens)
+        return torch.mul(*_to_int8(rows)) if self.rounded and not self.training else rows
+
+
+class Int8Table(nn.Module):
+    """A frozen `nn.Embedding` in a quarter of the space: each row is its codes times its step."""
+
+    codes: Tensor  # (tokens, size)
+    steps: Tensor  # (tokens, 1)
+
+    def __init__(self, vocab_size: int, size: int) -> None:
+        super().__init__()
+        self.register_buffer("codes", torch.zeros(vocab_size, size, dtype=torch.int8))
+        self.register_buffer("steps", torch.zeros(vocab_size, 1))
+
+    @property
+    def weight(self) -> Tensor:
+        return self.codes * self.steps
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return F.embedding(tokens, self.codes).float() * F.embedding(tokens, self.steps)
+
+
+def _to_int8(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The codes and the steps of an `Int8Table`."""
+    steps = rows.abs().amax(dim=-1, keepdim=True).clamp(min=1e-12) / 127
+    steps = steps.bfloat16().float()  # with so few digits, rounding twice equals rounding once
+    return (rows / steps).round_().to(torch.int8), steps
+
+
+def store_in_int8(state: dict[str, Tensor], prefix: str) -> None:
+    """Replace an `nn.Embedding`'s entry in a state dict, if it has one, by an `Int8Table`'s."""
+    if f"{prefix}weight" in state:
+        state[f"{prefix}codes"], state[f"{prefix}steps"] = _to_int8(state.pop(f"{prefix}weight"))
+
+
+def _convert_weights(table: nn.Module, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Put the weights that are about to be loaded into the form that `table` holds."""
+    if isinstance(table, Int8Table):
+        store_in_int8(state, prefix)
+    elif f"{prefix}codes" in state:
+        state[f"{prefix}weight"] = state.pop(f"{prefix}codes") * state.pop(f"{prefix}steps")

@@ -32,20 +32,25 @@ def blocks(items: Iterable[T], size: int) -> Iterator[list[T]]:
     return iter(lambda: list(islice(rest, size)), [])
 
 
+def by_size(texts: Iterable[str], characters: int = 2000) -> Iterator[list[str]]:
+    """Consecutive groups of texts, each ending with the text that takes it over `characters`."""
+    group, size = [], 0
+    for text in texts:
+        group.append(text)
+        if (size := size + len(text) + 1) > characters:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
 def valid(text: str) -> str:
     """Half an emoji, as in a cut-off JSON string, is not text to the Rust side."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def chunked(texts: Iterable[str]) -> Iterator[Chunked]:
-    block, size = [], 0
-    for text in texts:
-        block.append(valid(text).replace("<br />", " "))
-        if (size := size + len(text) + 1) > _BLOCK:
-            yield _cut(block)
-            block, size = [], 0
-    if block:
-        yield _cut(block)
+    return map(_cut, by_size((valid(text).replace("<br />", " ") for text in texts), _BLOCK))
 
 
 def _cut(texts: list[str]) -> Chunked:
@@ -66,7 +71,7 @@ def encode_chunks(backend: Tokenizer, texts: Iterable[str]) -> Iterator[tuple[In
     for distinct, codes, bounds in chunked(texts):
         ids: list[int] = []
         sizes = []
-        for part in blocks(blocks(distinct, 256), 64):
+        for part in blocks(by_size(distinct), 64):
             encodings = backend.encode_batch(part, is_pretokenized=True, add_special_tokens=False)
             ids += chain.from_iterable(encoding.ids for encoding in encodings)
             sizes += [

@@ -10,10 +10,12 @@ import numpy as np
 from annotated_types import Gt
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
-from lightning_attnsent.text.chunks import blocks, chunked
+from lightning_attnsent.text.chunks import by_size, chunked
+from lightning_attnsent.text.cleaning import cleaning_steps
 from lightning_attnsent.text.tokens import cut_at_spaces
 
 UNKNOWN = "<unk word>"  # no token holds a space, so no text can spell it
+_READ_CHARACTERS = 100_000  # of each text, when words are counted
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[\p{{L}}\p{{N}}\p{{M}}&&[^{_UNSPACED}]]"
@@ -30,6 +32,8 @@ _TOKEN = "|".join(
 
 class TokenizerRecipe:
     """Its `repr` is part of the token cache's key, so it must hold every setting."""
+
+    reason = "the settings name the tokenizer"  # or why `chosen_for` picked this recipe
 
     def chosen_for(self, texts: Sequence[str]) -> "TokenizerRecipe":
         """The recipe to use for these training texts. Only an automatic one names another."""
@@ -59,6 +63,7 @@ class Words(TokenizerRecipe):
 
     def rules(self) -> tuple[normalizers.Normalizer, pre_tokenizers.PreTokenizer]:
         steps = [
+            *cleaning_steps(),
             normalizers.Replace(Regex("[’‘`´]"), "'"),
             normalizers.NFKC(),
             normalizers.Lowercase(),
@@ -72,14 +77,14 @@ class Words(TokenizerRecipe):
         tokenizer.normalizer, tokenizer.pre_tokenizer = self.rules()
         normalizer, splitter = cut_at_spaces(tokenizer).normalizer, tokenizer.pre_tokenizer
         seen: Counter[str] = Counter()
-        for distinct, codes, _ in chunked(texts):
+        for distinct, codes, _ in chunked(text[:_READ_CHARACTERS] for text in texts):
             seen.update(dict(zip(distinct, np.bincount(codes).tolist(), strict=True)))
         by_count = defaultdict(list)  # equally frequent chunks can be split in one call
         for chunk, count in seen.items():
             by_count[count].append(chunk)
         counts: Counter[str] = Counter()
         for count, alike in by_count.items():
-            for block in blocks(alike, 256):
+            for block in by_size(alike):
                 for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(" ".join(block))):
                     counts[word] += count
         # A hash breaks ties. If the rows' order did, then in a file that is sorted by label only

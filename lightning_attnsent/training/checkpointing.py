@@ -15,6 +15,7 @@ from lightning_attnsent.checkpoint import (
     ModelCard,
     network_weights,
     read_checkpoint,
+    save_model,
     write_checkpoint,
 )
 from lightning_attnsent.errors import UserError
@@ -99,9 +100,7 @@ class KeepBest(Checkpoint):
             self.weights = copy.deepcopy(pl_module.network.state_dict())
         if self.files:
             if trainer.is_global_zero and best_row(rows) is rows[-1]:
-                weights = {f"network.{name}": value for name, value in self.weights.items()}
-                content = pl_module.card.to_checkpoint() | {"state_dict": weights}
-                write_checkpoint(self.files.best, content)
+                save_model(self.files.best, pl_module.card, self.weights)
             trainer.save_checkpoint(self.files.last, weights_only=False)
         self._consider_stopping(trainer)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+import torch
 from annotated_types import Gt
 
 from lightning_attnsent.checkpoint import Spec
@@ -16,14 +17,15 @@ from lightning_attnsent.errors import UserError, import_extra
 from lightning_attnsent.nn import ContextualEmbedding, Embedding, contextual
 from lightning_attnsent.nn.types import Size
 from lightning_attnsent.storage import BytesByKey, cache_dir, key_of
-from lightning_attnsent.text import pretrained
+from lightning_attnsent.text import pretrained, vectors
 from lightning_attnsent.text.tokens import Tokenizer
 
+_GOOD_COVERAGE = 0.8
 _SETUP_FILES = ("config.json", "tokenizer.json")  # change a transformer's states, as its weights do
 
 
 class EmbeddingRecipe:
-    origin: Spec | None = None  # a pretrained model's name and revision, set by `spec`
+    origin: Spec | None = None  # a pretrained model's name and revision
 
     def prepare(self, data: SentimentData) -> None:
         """Look at the data, before `spec` is called."""
@@ -48,29 +50,39 @@ class Learned(EmbeddingRecipe):
     def spec(self, tokenizer: Tokenizer) -> Spec:
         if self.size is None:
             raise UserError("A learned embedding needs a width. Set embedding.size=64.")
-        target = "lightning_attnsent.nn.TableEmbedding"
-        return {"_target_": target, "size": self.size, "scale": self.scale, "frozen": self.frozen}
+        return {
+            "_target_": "lightning_attnsent.nn.TableEmbedding",
+            "size": self.size,
+            "scale": self.scale,
+            "frozen": self.frozen,
+            "int8": True,
+        }
+
+    def start(self, layer: Any, data: SentimentData) -> list[str]:
+        if self.frozen:
+            layer.load(torch.arange(0), torch.empty(0, layer.output_size))
+        return []
 
 
 class Pretrained(Learned):
     """A table that starts from pretrained vectors. With no `size`, they keep their own."""
 
-    def read(self) -> pretrained.Vectors:
+    def read(self) -> vectors.Vectors:
         raise NotImplementedError
 
-    def spec(self, tokenizer: Tokenizer) -> Spec:
-        self._tokens, self._vectors = self.read().select(tokenizer, self.size)
+    def prepare(self, data: SentimentData) -> None:
+        self._counts = data.tokens[data.splits.train].frequencies(data.tokenizer.size)
+        self._tokens, self._vectors = self.read().select(data.tokenizer, self.size, self._counts)
         self.size = self._vectors.shape[1]
-        return super().spec(tokenizer)
 
     def start(self, layer: Any, data: SentimentData) -> list[str]:
-        layer.load(self._tokens, self._vectors)
-        covered = np.zeros(data.tokenizer.size, dtype=bool)
-        covered[self._tokens] = True
-        return [
-            f"Pretrained vectors cover {covered.mean():.1%} of the vocabulary "
-            f"and {covered[data.tokens.ids].mean():.1%} of the tokens."
-        ]
+        layer.load(torch.from_numpy(self._tokens), torch.from_numpy(self._vectors))
+        known = np.setdiff1d(self._tokens, [data.tokenizer.unknown])
+        share = self._counts[known].sum() / self._counts.sum()
+        note = f"Pretrained vectors cover {share:.1%} of the training tokens."
+        if share < _GOOD_COVERAGE:
+            note += " embedding=auto picks a table that knows the texts' language and script."
+        return [note]
 
 
 @dataclass(kw_only=True)
@@ -80,12 +92,50 @@ class HubTable(Pretrained):
     name: str
     revision: str | None = None
 
-    def read(self) -> pretrained.Vectors:
+    def read(self) -> vectors.Vectors:
         self.origin = {
             "name": self.name,
             "revision": pretrained.resolve_revision(self.name, self.revision),
         }
-        return pretrained.hub_vectors(self.name, self.revision)
+        return vectors.hub_vectors(self.name, self.revision)
+
+
+@dataclass(kw_only=True)
+class Auto(EmbeddingRecipe):
+    """The table of the model whose tokenizer `AutoTokenizer` chose, or else a learned one."""
+
+    name: str | None
+    revision: str | None
+    size: Size | None
+    scale: Annotated[float, Gt(0)]
+    frozen: bool
+    scale_if_learned: Annotated[float, Gt(0)]
+
+    def prepare(self, data: SentimentData) -> None:
+        name = data.recipe.name if isinstance(data.recipe, pretrained.HubTokenizer) else self.name
+        self._chosen = Learned(size=self.size, scale=self.scale_if_learned)
+        if name:
+            self._chosen = HubTable(
+                name=name,
+                revision=self.revision,
+                size=self.size,
+                scale=self.scale,
+                frozen=self.frozen,
+            )
+        self._chosen.prepare(data)
+        self.origin = self._chosen.origin
+
+    def spec(self, tokenizer: Tokenizer) -> Spec:
+        return self._chosen.spec(tokenizer)
+
+    def start(self, layer: Any, data: SentimentData) -> list[str]:
+        notes = self._chosen.start(layer, data)
+        if not self.origin:
+            return [f"The token vectors are learned from scratch, as {data.recipe.reason}."]
+        if not self.name:
+            choice = "The token vectors are those of {name} (revision {revision})"
+            notes.insert(0, f"{choice.format(**self.origin)}, as {data.recipe.reason}.")
+        return notes
 
 
 @dataclass(kw_only=True)
@@ -97,9 +147,9 @@ class WordVectors(Pretrained):
     sha256: str
     path: Path | None = None
 
-    def read(self) -> pretrained.Vectors:
+    def read(self) -> vectors.Vectors:
         path = self.path or download(self.url, self.sha256, "embedding.path")
-        return pretrained.text_vectors(path, self.name)
+        return vectors.text_vectors(path, self.name)
 
 
 @dataclass(kw_only=True)
@@ -111,10 +161,8 @@ class Contextual(EmbeddingRecipe):
 
     def spec(self, tokenizer: Tokenizer) -> Spec:
         import_extra("transformers", "contextual")  # before the weights are downloaded
-        if (
-            tokenizer.definition
-            != pretrained.HubTokenizer(self.name, self.revision).fit([]).to_str()
-        ):
+        own = pretrained.HubTokenizer(self.name, self.revision).original().get_vocab()
+        if not own.items() <= tokenizer.backend.get_vocab().items():
             raise UserError(
                 "embedding=contextual needs the model's own tokenizer. Drop tokenizer=..."
             )
@@ -143,5 +191,5 @@ def attach_cache(layer: Embedding, origin: Spec | None) -> None:
     if isinstance(layer, ContextualEmbedding) and origin:
         pretrained.require_unchanged(origin["name"], origin["revision"])
         files = [pretrained.hub_file(layer.name, layer.revision, name) for name in _SETUP_FILES]
-        key = key_of([origin, files, contextual, version("transformers")])
+        key = key_of([origin, files, layer.precision, contextual, version("transformers")])
         layer.store = BytesByKey(cache_dir() / "states" / key)

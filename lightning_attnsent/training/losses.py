@@ -1,4 +1,7 @@
-"""Losses of each row: (batch, classes), (batch) -> (batch)."""
+"""Losses of each row (batch), from logits (batch, classes) and targets.
+
+The targets are classes (batch), or a teacher's probabilities (batch, classes).
+"""
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,4 +13,5 @@ def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
 
 def squared_error(logits: Tensor, targets: Tensor) -> Tensor:
     """With two classes, (sigmoid - label)², the reference protocol's loss."""
-    return (logits.softmax(dim=1) - F.one_hot(targets, logits.shape[1])).square().mean(dim=1)
+    wanted = targets if targets.ndim == 2 else F.one_hot(targets, logits.shape[1])
+    return (logits.softmax(dim=1) - wanted).square().mean(dim=1)

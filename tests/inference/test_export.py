@@ -37,7 +37,7 @@ def test_onnx_matches_the_predictor_from_raw_text(trained, tmp_path, encoder, at
     )
     torch.manual_seed(0)
     network = card.build()
-    network.evidence.counts.random_(9)
+    network.evidence.ratios.random_(-30, 30)
     network.temperature.fill_(0.5)
     network.decision_weights[1] = 3
     state = {f"network.{name}": value for name, value in network.state_dict().items()}

@@ -18,6 +18,7 @@ PARTS = [
     "ness",
     "👍🏽",
     "[UNK]",
+    *["&", "amp;", "&#39;", "&nbsp;", "&eacute;", "<br", "/>", "<b>", *"\xad\u200b\u200d\ufe0f😡"],
 ]
 TEXTS = st.lists(st.sampled_from(PARTS), max_size=25).map("".join)
 
@@ -89,3 +90,42 @@ def test_a_full_vocabulary_does_not_give_away_the_label_of_a_sorted_file():
 def test_the_vocabulary_keeps_the_commonest_words():
     fitted = Words(max_size=3).fit(["b a, c", "A! b a"])
     assert [fitted.id_to_token(i) for i in (1, 2, 3)] == ["a", "b", None]
+
+
+@pytest.fixture(scope="module", params=["words", "word pieces"])
+def recipe(request, hub_model):
+    return Words() if request.param == "words" else HubTokenizer(str(hub_model))
+
+
+@pytest.mark.parametrize(
+    ("typed", "clean"),
+    [
+        ("isn&#39;t good &amp; cheap<br>bought", "isn't good & cheap bought"),
+        ("<p>&amp;quot;caf&eacute;&quot;&nbsp;<b>bad</b><BR />food</p>", '"café" bad food'),
+        ("\ufeffgo\xadod\ufe0f fo\u200bod", "good food"),
+    ],
+)
+def test_markup_and_invisible_characters_give_the_tokens_of_the_clean_text(recipe, typed, clean):
+    tokenizer = Tokenizer(recipe.fit([typed]).to_str(), 99)
+    assert tokenizer.encode([typed]).ids.tolist() == tokenizer.encode([clean]).ids.tolist()
+
+
+def test_words_are_shown_as_typed(recipe):
+    text = "go\xadod &amp; caf&eacute;<br>food"
+    spans = Tokenizer(recipe.fit([text]).to_str(), 99).segment(text).spans
+    assert [text[start:end] for start, end in spans] == ["go\xadod", "&amp;", "caf&eacute;", "food"]
+
+
+def test_a_pretrained_tokenizer_loses_no_emoji_script_or_neighbouring_word(hub_model):
+    fitted = HubTokenizer(str(hub_model)).fit(["好吃"])
+    tokens = fitted.encode("good😍😡 好吃 bad⌘", add_special_tokens=False).tokens
+    assert [token.strip() for token in tokens] == ["good", "😍", "😡", "好", "吃", "bad", "[UNK]"]
+
+
+@pytest.mark.parametrize("text", ["好" * 5_000_000, " " * 70_000 + "好" * 500_000], ids=len)
+def test_only_the_beginning_of_a_huge_text_is_tokenized(recipe, text):
+    tokenizer = Tokenizer(recipe.fit(["好"]).to_str(), 4096)
+    assert len(tokenizer._start_of(text)) <= 120_000
+    tokens = tokenizer.encode([text])
+    assert tokens.ids.tolist() == tokenizer.segment(text).ids.tolist()
+    assert tokens.lengths[0] == 4096 < tokens.counts[0] and tokenizer.unknown not in tokens.ids

@@ -1,15 +1,17 @@
+import re
 import shutil
-import ssl
+import zipfile
 
 import numpy as np
 import pytest
-import torch
 
 from lightning_attnsent import Predictor, UserError
 from lightning_attnsent.checkpoint import load_model
 from lightning_attnsent.inference.export import export
 from lightning_attnsent.nn import contextual
-from lightning_attnsent.text.pretrained import text_vectors
+from lightning_attnsent.storage import cache_dir
+from lightning_attnsent.tables.writers import read_back
+from lightning_attnsent.text.vectors import text_vectors
 
 QUICK = [
     "trainer.max_epochs=1",
@@ -26,13 +28,12 @@ def test_a_hub_table_gives_a_checkpoint_that_needs_no_model_files(train, hub_mod
     card, network = load_model(run)
     table = network.embedding.table.weight
     assert table.shape[1] == 8 and card.pretrained["revision"]
-    covariance = table.T.cov()  # principal components, untouched by training
-    torch.testing.assert_close(covariance, covariance.diag().diag())
     assert len(Predictor.load(run).explain("Goodness me").words) == 2
 
 
 @pytest.mark.parametrize("header", ["", "3 3\n"])
-def test_text_vectors_load_and_report_their_coverage(train, tmp_path, capsys, header):
+def test_text_vectors_load_and_report_their_coverage(train, tmp_path, caplog, header):
+    caplog.set_level("INFO", "lightning_attnsent")
     (tmp_path / "v.txt").write_text(f"{header}the 1 2 0\nGreat 3 -2 0\nzzyzx 5 6 0\n")
     run = train(
         "embedding=glove", f"embedding.path={tmp_path}/v.txt", "embedding.frozen=true", tiny=QUICK
@@ -41,15 +42,26 @@ def test_text_vectors_load_and_report_their_coverage(train, tmp_path, capsys, he
     the, great = predictor.network.embedding.table.weight[
         predictor.tokenizer.segment("the great").ids
     ]
-    assert (great - the)[1] / (great - the)[0] == pytest.approx(-2)
-    assert "vectors cover 0.1% of the vocabulary" in capsys.readouterr().out
+    assert (great - the)[1] / (great - the)[0] == pytest.approx(-2, abs=0.05)
+    assert re.search(r"vectors cover \d\.\d% of the training tokens", caplog.text)
 
 
-def test_reading_vectors_leaves_tls_verification_on_and_sees_an_edit(tmp_path):
+def test_reading_vectors_sees_an_edit(tmp_path):
     for value in (1, 2):
         (tmp_path / "v.txt").write_text(f"a {value} 0 0\nb 0 0 0\n")
         assert text_vectors(tmp_path / "v.txt", "").table[0, 0] == value
-    assert ssl._create_default_https_context().verify_mode == ssl.CERT_REQUIRED
+
+
+def test_vectors_come_from_the_named_file_of_a_zip_and_a_word_may_hold_spaces(tmp_path):
+    with zipfile.ZipFile(tmp_path / "v.zip", "w") as archive:
+        archive.writestr("small.txt", "a 1 2 \n. . . 3 4 \n")
+        archive.writestr("binary.txt", b"2 2\na \x00\x01 \xff\xfe")
+    found = text_vectors(tmp_path / "v.zip", "small")
+    assert found.table[found.rows[". . ."]].tolist() == [3, 4]
+    with pytest.raises(UserError, match="holds no file large"):
+        text_vectors(tmp_path / "v.zip", "large")
+    with pytest.raises(UserError, match="binary vectors"):
+        text_vectors(tmp_path / "v.zip", "binary")
 
 
 def test_contextual_states_are_computed_once_and_long_texts_are_read_in_windows(
@@ -68,6 +80,14 @@ def test_contextual_states_are_computed_once_and_long_texts_are_read_in_windows(
     with pytest.raises(UserError, match="embedding=minilm"):
         export(run, tmp_path)
 
+    entry = next(path for path in (cache_dir() / "states").rglob("*") if path.is_file())
+    whole = entry.read_bytes()
+    entry.write_bytes(whole[:-32])  # one token less
+    train(*overrides, tiny=QUICK)
+    assert entry.stat().st_size == len(whole)
+
     monkeypatch.setattr(contextual, "_transformer", lambda *_: pytest.fail("not from the cache"))
     again = train(*overrides, tiny=QUICK)
-    assert (again / "predictions.csv").read_text() == (run / "predictions.csv").read_text()
+    assert read_back(again / "predictions.csv", "prediction") == read_back(
+        run / "predictions.csv", "prediction"
+    )

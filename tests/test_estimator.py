@@ -20,7 +20,7 @@ from lightning_attnsent import Predictor, SentimentClassifier, UserError
 
 ROOT = Path(__file__).parents[1]
 QUICK = ["embedding=learned", "embedding.size=8", "encoder.hidden_size=8", "optimizer.lr=0.05"]
-QUICK += ["trainer.max_epochs=3", "data.batch_size=8"]
+QUICK += ["trainer.max_epochs=4", "data.batch_size=6"]
 CUES = ["awful", "fine", "superb"]
 TEXTS = [f"dish {i} was {CUES[i % 3]}" for i in range(90)]
 
@@ -124,7 +124,12 @@ class OnNumbers(SentimentClassifier):
 
     @staticmethod
     def spelled(X):
-        return [f"{value:.3f}" for value in np.asarray(X)]
+        return [" ".join(f"{value:.3f}" for value in row) for row in np.asarray(X)]
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array, tags.input_tags.two_d_array = False, True
+        return tags
 
 
 CHECKS = """estimator_cloneable estimator_tags_renamed valid_tag_types estimator_repr mixin_order

@@ -131,7 +131,8 @@ def _read(
         table = _from_grid(rows, _count_lines(path, start), wanted)
     if not (encoding or lines.encoding.lower().startswith("utf")):
         table.notes.append(
-            f"Read as {lines.encoding}. If letters look wrong, set data.encoding= or --encoding."
+            f"Warning: the file is not valid UTF-8, and was read as {lines.encoding}. If letters "
+            "look wrong, name its encoding with data.encoding= or --encoding."
         )
     return table
 

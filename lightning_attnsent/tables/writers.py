@@ -18,6 +18,7 @@ from lightning_attnsent.errors import UserError
 from lightning_attnsent.storage import atomic
 from lightning_attnsent.tables.columns import Row, as_text, distinct_names
 from lightning_attnsent.tables.formulas import guarded, unguarded
+from lightning_attnsent.tables.reader import STDIN
 
 EXCEL_ROWS = 1_048_576
 EXCEL_CHARACTERS = 32_767
@@ -54,6 +55,28 @@ def write_rows(
         _write_csv(sys.stdout.buffer, names, rows)
         sys.stdout.flush()
         return
+    write = _writer(path, types)
+    try:
+        with atomic(path) as unfinished, ExitStack() as stack:
+            file: io.BufferedIOBase = stack.enter_context(unfinished.open("wb"))
+            if path.suffix.lower() == ".gz":
+                file = stack.enter_context(gzip.GzipFile(path.stem, "wb", 6, file))
+            write(file, names, rows)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}. {error.strerror or error}") from error
+
+
+def check_output(output: Path | None, source: Path) -> None:
+    """Refuse an unknown format, and the input: also through a link or on standard input."""
+    if output is None:
+        return
+    original = Path("/dev/stdin") if source == STDIN else source
+    if output.exists() and original.exists() and output.samefile(original):
+        raise UserError(f"{output} is the input. Give --output another name.")
+    _writer(output, [])
+
+
+def _writer(path: Path, types: Sequence[Any]) -> Any:
     writers: dict[str, Any] = {
         ".csv": _write_csv,
         ".tsv": partial(_write_csv, delimiter="\t"),
@@ -67,14 +90,7 @@ def write_rows(
             f"Cannot write {path}. Name a file that ends in {', '.join(writers)}, "
             "with .gz after it to compress."
         )
-    try:
-        with atomic(path) as unfinished, ExitStack() as stack:
-            file: io.BufferedIOBase = stack.enter_context(unfinished.open("wb"))
-            if path.suffix.lower() == ".gz":
-                file = stack.enter_context(gzip.GzipFile(path.stem, "wb", 6, file))
-            write(file, names, rows)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}. {error.strerror or error}") from error
+    return write
 
 
 def _write_csv(file: Any, names: Sequence[str], rows: Iterable[Row], delimiter: str = ",") -> None:

@@ -1,5 +1,6 @@
 """One Hydra job: `fit()` with a folder, a logger and a report around it."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 
 from omegaconf import OmegaConf
@@ -12,7 +13,7 @@ from lightning_attnsent.integrations.ranks import fit_on_devices
 from lightning_attnsent.integrations.tracking import open_tracker
 from lightning_attnsent.nn.kernels import tune_process
 from lightning_attnsent.reporting import terminal
-from lightning_attnsent.reporting.pages import run_page
+from lightning_attnsent.reporting.pages import RunReport, run_page
 from lightning_attnsent.reporting.run_report import build_report
 from lightning_attnsent.runs.identity import plain
 from lightning_attnsent.runs.results import score_run, write_results
@@ -20,7 +21,7 @@ from lightning_attnsent.runs.resuming import Run
 from lightning_attnsent.storage import write_text
 from lightning_attnsent.training.checkpointing import CheckpointFiles
 from lightning_attnsent.training.devices import first_rank
-from lightning_attnsent.training.fit import fit, load_data
+from lightning_attnsent.training.fit import Fitted, fit, load_data
 from lightning_attnsent.training.hardware import choose_accelerator
 from lightning_attnsent.training.settings import Settings, parse
 
@@ -30,32 +31,39 @@ def execute(run: Run) -> dict[str, float]:
     tune_process()
     folder, record, config = run.folder, run.record, OmegaConf.to_yaml(run.config)
     settings, files = parse(plain(run.config)), CheckpointFiles(folder.best, folder.last)
-    accelerator = choose_accelerator(settings.trainer.accelerator)
+    choose_accelerator(settings.trainer.accelerator)  # refuses before the data is read
     data = load_run_data(run, settings)
     if not first_rank():  # started by torchrun or srun: the first rank owns the folder
         fit(settings, data, files=files)
         return {}
     record.data, record.test_rows = data.splits.digest(), data.splits.digest(data.splits.test)
     record.data_name = data.source.name or record.data_name
-    with folder.running(record, config), open_tracker(settings, folder, record) as tracker:
-        fitted = fit_on_devices(
-            settings, data, callbacks=tracker.callbacks(data), logger=tracker.logger, files=files
-        )
-        card, network = fitted.model
-        record.note_choices(accelerator=accelerator, vectors=card.pretrained)
-        predictor = Predictor(network.to(accelerator), data.tokenizer, card.labels)
-        results = score_run(fitted, predictor, data, settings.report)
-        report = build_report(
-            results, fitted, predictor, data, settings.report, record.name, config
-        )
-        facts = replace(card.facts, data_name=record.data_name, scores=results.metrics)
-        Model(replace(card, facts=facts), network.cpu()).save(folder.best)
-        write_text(folder.report, run_page(report))
-        write_results(results, data.splits, folder)
-        tracker.finish(report, folder)
-    terminal.show_run(report, folder.path)
-    terminal.say(*tracker.last_words())
-    return results.metrics
+    with ExitStack() as after_the_scores:  # an upload may be slow, and the run is whole without it
+        with folder.running(record, config):
+            tracker = after_the_scores.enter_context(open_tracker(settings, folder, record, data))
+            fitted = fit_on_devices(
+                settings, data, callbacks=tracker.callbacks, logger=tracker.logger, files=files
+            )
+            report = _score_and_save(run, fitted, data, settings, config)
+        terminal.show_run(report, folder.path)
+        tracker.log_results(report)
+    return report.metrics
+
+
+def _score_and_save(
+    run: Run, fitted: Fitted, data: SentimentData, settings: Settings, config: str
+) -> RunReport:
+    folder, record, (card, network) = run.folder, run.record, fitted.model
+    accelerator = choose_accelerator(settings.trainer.accelerator)
+    record.note_choices(accelerator=accelerator, vectors=card.pretrained)
+    predictor = Predictor(network.to(accelerator), data.tokenizer, card.labels)
+    results = score_run(fitted, predictor, data, settings.report)
+    report = build_report(results, fitted, predictor, data, settings.report, record.name, config)
+    facts = replace(card.facts, data_name=record.data_name, scores=results.metrics)
+    Model(replace(card, facts=facts), network.cpu()).save(folder.best)
+    write_text(folder.report, run_page(report))
+    write_results(results, data.splits, folder)
+    return report
 
 
 def load_run_data(run: Run, settings: Settings) -> SentimentData:

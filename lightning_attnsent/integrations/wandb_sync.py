@@ -1,6 +1,7 @@
-"""Upload the offline W&B runs below a folder, even one that was copied or moved.
+"""Upload the W&B runs below a folder, even one that was copied or moved.
 
-W&B's log names the files of tables and artifacts by absolute path, so those are corrected first.
+W&B's log names the files of tables and artifacts by absolute path, and W&B has no public way to
+change them. So this module reads and writes the log itself, with W&B's private `Record`.
 """
 
 import struct
@@ -24,7 +25,11 @@ _WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
 
 
 def relink(log: Path) -> None:
-    """Point the log's artifacts at the files beside it. A log that is right stays untouched."""
+    """Point the log's artifacts at the files beside it, unless that would lose any of the log."""
+    content = log.read_bytes()
+    if _framed(_unframed(content)) != content:
+        print(f"{log} is damaged or still open, so it is sent as it is.", file=sys.stderr)
+        return
     folder, records, moved = log.resolve().parents[2], list(read_log(log)), False
     for record in records:
         for entry in record.artifact.manifest.contents:
@@ -38,9 +43,13 @@ def relink(log: Path) -> None:
 
 
 def read_log(log: Path) -> Iterator[Record]:
-    """The records up to the end, or up to where a killed run cut them off."""
-    content, at, record = log.read_bytes(), len(_SIGNATURE), b""
-    while content.startswith(_SIGNATURE) and (at := at + _padding(at)) + _CHUNK.size < len(content):
+    return map(Record.FromString, _unframed(log.read_bytes()))
+
+
+def _unframed(content: bytes) -> Iterator[bytes]:
+    """The records up to the end, or up to the first damage."""
+    at, record = len(_SIGNATURE), b""
+    while (at := at + _padding(at)) + _CHUNK.size < len(content):
         checksum, length, kind = _CHUNK.unpack_from(content, at)
         at += _CHUNK.size + length
         chunk = content[at - length : at]
@@ -48,7 +57,7 @@ def read_log(log: Path) -> Iterator[Record]:
             return
         record += chunk
         if kind in (_WHOLE, _LAST):
-            yield Record.FromString(record)
+            yield record
             record = b""
 
 
@@ -72,7 +81,8 @@ def _padding(position: int) -> int:
 
 
 def upload(directory: Path, *options: str) -> int:
-    logs = sorted(directory.glob("**/wandb/offline-run-*/*.wandb"))
+    kind = "*run" if "--include-online" in options else "offline-run"
+    logs = sorted(directory.glob(f"**/wandb/{kind}-*/*.wandb"))
     if not logs:
         raise UserError(f"No offline W&B run below {directory}. Name a run's or a sweep's folder.")
     for log in logs:

@@ -25,7 +25,7 @@ def test_a_sweep_under_ddp_leaves_a_run_and_exact_metrics_for_each_job(command, 
     rows = [f"dish {i} was {word},{int(i < 255)}" for i, word in enumerate(words)]
     (tmp_path / "rows.csv").write_text("\n".join(["text,label", *rows]))
     ddp += ["data=file", "data.path=rows.csv", "data.test_path=rows.csv", "trainer.max_epochs=1"]
-    ddp += ["data.split.train_rows=null", "data.split.val_fraction=0.2"]
+    ddp += ["data.split.train_rows=null", "data.split.val_fraction=0.2", "logger.share_texts=true"]
     assert command("-m", *ddp, "logger=wandb", "seed=0,1", "hydra.sweep.dir=sweep") == 0
     jobs = records(tmp_path / "sweep")
     assert sorted(jobs) == ["seed=0", "seed=1"]

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import sys
 import traceback
 from contextlib import suppress
@@ -17,11 +18,12 @@ from rich import get_console
 from lightning_attnsent.errors import UserError, import_extra
 from lightning_attnsent.integrations import process
 from lightning_attnsent.integrations.arguments import for_hydra
-from lightning_attnsent.integrations.launching import new_record
+from lightning_attnsent.integrations.launching import JobResult, new_record
 from lightning_attnsent.integrations.sweepers import register_sweepers
 from lightning_attnsent.runs import resuming
-from lightning_attnsent.runs.folder import Ending, Pruned, Record, RunFolder
+from lightning_attnsent.runs.folder import Pruned, RunFolder
 from lightning_attnsent.runs.identity import comparable_settings, make_paths_absolute, plain
+from lightning_attnsent.startup import write_utf8
 from lightning_attnsent.training.devices import first_rank
 
 
@@ -41,7 +43,7 @@ def train(config: DictConfig, hydra_config: Any) -> dict[str, float]:
     from lightning_attnsent.integrations.job import execute, load_run_data
     from lightning_attnsent.training.settings import parse
 
-    if record.status == "finished" and not _extends(run.config, record):
+    if record.status == "finished" and not _asks_for_more(run):
         if config.resume is None:  # a sweep must not show old scores for rows that have changed
             load_run_data(run, parse(plain(run.config)))
         print(f"Already finished: {folder.path}")
@@ -51,7 +53,7 @@ def train(config: DictConfig, hydra_config: Any) -> dict[str, float]:
         return execute(run)
     except (KeyboardInterrupt, SystemExit):
         if hydra_config.mode != RunMode.MULTIRUN and folder.config.exists():
-            _complain(f"Interrupted. To continue: {_command()} {folder.resume_argument}")
+            _print_error(f"Interrupted. To continue: {_command()} {folder.resume_argument}")
         raise
     except Exception as error:
         if hydra_config.mode == RunMode.MULTIRUN and first_rank() and not folder.record():
@@ -59,39 +61,42 @@ def train(config: DictConfig, hydra_config: Any) -> dict[str, float]:
         raise
 
 
-def job(config: DictConfig) -> Ending:
+def job(config: DictConfig) -> JobResult:
     """In a sweep, a job that fails says so and lets the others go on."""
     hydra_config = HydraConfig.get()
     sweeping = hydra_config.mode == RunMode.MULTIRUN
     prefix = f"[{hydra_config.job.name}] " if sweeping else ""
-    if multiprocessing.current_process().name.startswith("Loky"):  # one of joblib's workers
+    if worker := re.match(r"LokyProcess-(\d+)", multiprocessing.current_process().name):  # joblib's
         process.exit_with(os.getppid())
+        if config.trainer.devices == 1:
+            process.take_one_gpu(int(worker[1]))
         config.trainer.enable_progress_bar, get_console().quiet = False, True
     elif not first_rank():
         get_console().quiet = True
     elif sweeping:
         print(f"\n{prefix}starts", flush=True)
     try:
-        ending = Ending("finished", train(config, hydra_config))
+        result = JobResult("finished", train(config, hydra_config))
     except Pruned:
-        ending = Ending("pruned")
+        result = JobResult("pruned")
     except Exception as error:  # Hydra would add its own lines to the message, and stop a sweep
         message = (
             f"Error: {error}" if isinstance(error, UserError | OSError) else traceback.format_exc()
         )
-        _complain(prefix + message)
+        _print_error(prefix + message)
         if not sweeping:
             raise SystemExit(1) from None
-        return Ending("failed")
+        return JobResult("failed")
     finally:
         with suppress(OSError):
             Path(hydra_config.runtime.output_dir).rmdir()  # if nothing was written there
     if sweeping:
-        print(f"{prefix}{ending}", flush=True)
-    return ending
+        print(f"{prefix}{result}", flush=True)
+    return result
 
 
 def main() -> None:
+    write_utf8()
     process.exit_on_signals()
     try:
         if any("launcher=submitit" in argument for argument in sys.argv):
@@ -103,15 +108,17 @@ def main() -> None:
     hydra.main("pkg://lightning_attnsent.conf", "config", version_base="1.3")(job)()
 
 
-def _extends(config: DictConfig, record: Record) -> bool:
-    """Asking for more epochs is the only way to reopen a finished run."""
-    epochs = config.trainer.max_epochs
-    return isinstance(epochs, int) and epochs > record.settings["trainer.max_epochs"]
+def _asks_for_more(run: resuming.Run) -> bool:
+    """A finished run is reopened only for more epochs, or for a test that it has not had."""
+    epochs, metrics = run.config.trainer.max_epochs, run.folder.metrics()
+    untested = metrics["rows/test"] and not any(key.startswith("test/") for key in metrics)
+    longer = isinstance(epochs, int) and epochs > run.record.settings["trainer.max_epochs"]
+    return longer or bool(untested and run.config.report.test)
 
 
 def _command() -> str:
     return "python train.py" if sys.argv[0].endswith("train.py") else "attnsent train"
 
 
-def _complain(message: str) -> None:
+def _print_error(message: str) -> None:
     print(message, file=sys.stderr, flush=True)

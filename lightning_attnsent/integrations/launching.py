@@ -16,10 +16,10 @@ from omegaconf import DictConfig, OmegaConf
 
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.integrations.arguments import quoted
-from lightning_attnsent.runs.folder import Ending, Record, RunFolder
+from lightning_attnsent.runs.folder import Record, RunFolder
 from lightning_attnsent.runs.identity import comparable_settings, fingerprint
 from lightning_attnsent.runs.resuming import earlier_folder
-from lightning_attnsent.training.devices import launched_externally, wants_ranks
+from lightning_attnsent.training.devices import cuda_problem, launched_externally, wants_ranks
 
 # PyTorch and Arrow follow the first, and tokenizers the last.
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS")
@@ -33,6 +33,18 @@ class Job(NamedTuple):
     def arguments(self) -> list[str]:
         name = quoted(self.name.replace("$", ""))  # which would start an interpolation
         return [*self.overrides, f"hydra.job.name={name}"]
+
+
+@dataclass(frozen=True)
+class JobResult:
+    """What a job tells its sweep. `status` is finished, pruned or failed."""
+
+    status: str
+    metrics: dict[str, float] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        shown = [key for key in ("val/accuracy", "test/accuracy") if key in self.metrics]
+        return ", ".join([self.status, *(f"{key} {self.metrics[key]:.3f}" for key in shown)])
 
 
 def job_folder(*, _root_: DictConfig) -> str:
@@ -73,14 +85,23 @@ def new_record(config: DictConfig, hydra: Any) -> Record:
     return record
 
 
+def limit_workers_to_gpus(config: DictConfig) -> None:
+    """By default joblib starts a worker for each core, and together they would overfill a GPU."""
+    on_gpu = config.trainer.accelerator in ("auto", "cuda", "gpu")
+    if config.hydra.launcher.get("n_jobs") == -1 and on_gpu and not cuda_problem():
+        import torch
+
+        config.hydra.launcher.n_jobs = torch.cuda.device_count()
+
+
 @dataclass
 class Pool:
-    """A launcher, with what all sweeps need around it. `endings` has one for each job so far."""
+    """A launcher, with what all sweeps need around it. `results` has one for each job so far."""
 
     launcher: Launcher
     context: HydraContext
     config: DictConfig
-    endings: list[Ending] = field(default_factory=list)
+    results: list[JobResult] = field(default_factory=list)
 
     @property
     def kind(self) -> str:
@@ -109,13 +130,13 @@ class Pool:
     def compose(self, overrides: Sequence[str]) -> DictConfig:
         return self.context.config_loader.load_sweep_config(self.config, list(overrides))
 
-    def run(self, jobs: Sequence[Job]) -> list[Ending]:
-        first = len(self.endings)
+    def run(self, jobs: Sequence[Job]) -> list[JobResult]:
+        first = len(self.results)
         size = self.width if self.kind == "submitit_local" else len(jobs)  # it has no queue
         with env_override(self._thread_limits(min(self.width, len(jobs)))):
             for start in range(0, len(jobs), size):
                 self._launch(jobs[start : start + size])
-        return self.endings[first:]
+        return self.results[first:]
 
     def _thread_limits(self, jobs: int) -> dict[str, str]:
         from joblib import cpu_count
@@ -127,8 +148,8 @@ class Pool:
 
     def _launch(self, jobs: Sequence[Job]) -> None:
         try:
-            results = self.launcher.launch([job.arguments for job in jobs], len(self.endings))
-            self.endings += [result.return_value for result in results]
+            returned = self.launcher.launch([job.arguments for job in jobs], len(self.results))
+            self.results += [job.return_value for job in returned]
         except BrokenExecutor:
             # One dead worker ends all of joblib's. Halving finds its job, and the others continue.
             if len(jobs) == 1:
@@ -139,9 +160,9 @@ class Pool:
 
     def _record_death(self, job: Job) -> None:
         config = self.compose(job.arguments)
-        config.hydra.job.num = len(self.endings)
+        config.hydra.job.num = len(self.results)
         folder = RunFolder(Path(config.hydra.sweep.dir, str(config.hydra.sweep.subdir)))
         task = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         record = folder.record() or new_record(task, config.hydra)
         folder.fail(record, "Its process died, perhaps for lack of memory.")
-        self.endings.append(Ending("failed"))
+        self.results.append(JobResult("failed"))

@@ -1,6 +1,5 @@
 """Settings of the whole process, for the entry points only."""
 
-import gc
 import logging
 import os
 import signal
@@ -9,15 +8,14 @@ import threading
 import time
 from functools import cache
 
+from lightning_attnsent.startup import quick_imports
+
 
 @cache
 def prepare_process() -> None:
     """Import Lightning quickly, and print the package's messages."""
-    gc.disable()  # collections during these imports find nothing and take a fifth of their time
-    import pytorch_lightning  # noqa: F401
-
-    gc.freeze()
-    gc.enable()
+    with quick_imports():
+        import pytorch_lightning  # noqa: F401
     print_messages()
 
 
@@ -53,3 +51,14 @@ def exit_with(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+@cache
+def take_one_gpu(worker: int) -> None:
+    """Hide all GPUs but one from this worker of a sweep, so that the workers share them out."""
+    import torch
+
+    if count := torch.cuda.device_count():  # which does not start CUDA, so hiding still works
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        gpus = visible.split(",") if visible else range(count)
+        os.environ["CUDA_VISIBLE_DEVICES"] = str(gpus[worker % count])

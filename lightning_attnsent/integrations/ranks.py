@@ -14,6 +14,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.integrations.process import exit_with, print_messages
+from lightning_attnsent.nn.kernels import tune_process
 from lightning_attnsent.training.devices import launched_externally, wants_ranks
 from lightning_attnsent.training.fit import Fitted, fit
 from lightning_attnsent.training.hardware import choose_accelerator
@@ -60,6 +61,7 @@ def _start_rank(parent: int, threads: int) -> None:
     exit_with(parent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets Ctrl-C too
     torch.set_num_threads(threads)
+    tune_process()
 
 
 def _fit_as_rank(

@@ -21,7 +21,8 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import TrialState
 
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.runs.folder import Ending
+from lightning_attnsent.integrations.launching import JobResult
+from lightning_attnsent.runs.resuming import earlier_folder
 
 NAME = "search"
 _DIRECTIONS: dict[str, Literal["minimize", "maximize"]] = {
@@ -71,8 +72,8 @@ class Study:
     seed: int
 
     @contextmanager
-    def opened(self, settings: str) -> Iterator[None]:
-        """Hold the study for this process. `settings` identifies all that is not searched."""
+    def opened(self, fingerprint: str, fixed: list[str]) -> Iterator[None]:
+        """Hold the study for this process. Both arguments describe all that is not searched."""
         if self.metric not in _DIRECTIONS:
             raise UserError(f"Set hydra.sweeper.metric to one of {', '.join(_DIRECTIONS)}.")
         self.directory.mkdir(parents=True, exist_ok=True)
@@ -89,14 +90,25 @@ class Study:
                 load_if_exists=True,
             )
             space = {k: optuna.distributions.distribution_to_json(d) for k, d in self.space.items()}
-            question = [settings, self.metric, space]
-            if self.study.user_attrs.get("question", question) != question:
+            question = [fingerprint, self.metric, space]
+            stored = self.study.user_attrs.get("question", question)
+            if stored[1:] != question[1:] or not (
+                stored[0] == fingerprint or self._began_in_format_1(fingerprint, fixed)
+            ):
                 raise UserError(
                     f"{self.directory} holds a search with other settings, ranges or metric. "
                     "Choose another hydra.sweep.dir."
                 )
             self.study.set_user_attr("question", question)
+            self.study.set_user_attr("format", 2)
             yield
+
+    def _began_in_format_1(self, fingerprint: str, fixed: list[str]) -> bool:
+        """Its fingerprint was derived in another way, so its first trial's overrides must match."""
+        if "format" in self.study.user_attrs or not self.study.trials:
+            return False
+        first = [*fixed, *self._overrides(self.study.trials[0])]
+        return earlier_folder(self.directory, first, fingerprint) is not None
 
     def next_trials(self, width: int, total: int) -> dict[int, list[str]]:
         """Overrides by trial number: of trials that were interrupted, else of new ones."""
@@ -108,22 +120,19 @@ class Study:
         trials = self.study.trials
         return {number: self._overrides(trials[number]) for number in numbers[:width]}
 
-    def tell(self, number: int, ending: Ending) -> None:
-        value = ending.metrics.get(self.metric, math.nan)
+    def tell(self, number: int, result: JobResult) -> None:
+        value = result.metrics.get(self.metric, math.nan)
         if math.isfinite(value):
             self.study.tell(number, value)
         else:
-            pruned = ending.status == "pruned"
+            pruned = result.status == "pruned"
             self.study.tell(number, state=TrialState.PRUNED if pruned else TrialState.FAIL)
 
-    def summary(self) -> list[str]:
+    def best(self) -> tuple[int, list[str]] | None:
+        """The best trial's number and overrides."""
         if not self.study.get_trials(states=[TrialState.COMPLETE]):
-            return [f"No trial has finished with a {self.metric}."]
-        best = self.study.best_trial
-        return [
-            f"Best of {len(self.study.trials)} trials: trial {best.number}, "
-            f"{self.metric} {best.value:.4f}, with {' '.join(self._overrides(best))}"
-        ]
+            return None
+        return self.study.best_trial.number, self._overrides(self.study.best_trial)
 
     @staticmethod
     def _overrides(trial: optuna.trial.FrozenTrial) -> list[str]:

@@ -6,6 +6,7 @@ import sys
 from abc import abstractmethod
 from collections import Counter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
@@ -16,9 +17,12 @@ from omegaconf import DictConfig, OmegaConf
 from rich import get_console
 
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.integrations.launching import Job, Pool, job_folder
+from lightning_attnsent.integrations.launching import Job, Pool, job_folder, limit_workers_to_gpus
 from lightning_attnsent.runs.identity import fingerprint
 from lightning_attnsent.storage import write_text
+
+if TYPE_CHECKING:
+    from lightning_attnsent.integrations.study import Study
 
 
 class Sweep(Sweeper):
@@ -30,6 +34,7 @@ class Sweep(Sweeper):
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
     ) -> None:
+        limit_workers_to_gpus(config)
         launcher = Plugins.instance().instantiate_launcher(hydra_context, task_function, config)
         self.pool = Pool(launcher, hydra_context, config)
         self.directory = Path(config.hydra.sweep.dir)
@@ -51,7 +56,7 @@ class Sweep(Sweeper):
             raise
         write_text(self.directory / "multirun.yaml", OmegaConf.to_yaml(self.pool.config))
         self._compare()
-        counts = Counter(ending.status for ending in self.pool.endings)
+        counts = Counter(result.status for result in self.pool.results)
         tally = ", ".join(f"{count} {status}" for status, count in counts.items())
         print(f"Jobs: {tally or 'none left to run'}.", *summary, sep="\n")
         if counts["failed"]:
@@ -63,7 +68,7 @@ class Sweep(Sweeper):
         try:
             get_console().print(comparison_text(publish(self.directory)))
             print(f"\nComparison: {self.directory.resolve() / 'comparison.html'}")
-        except UserError as error:
+        except (UserError, OSError) as error:
             print(f"No comparison: {error}", file=sys.stderr)
 
 
@@ -119,19 +124,36 @@ class Search(Sweep):
         study = Study(self.directory, self.metric, space, self.seed)
         # The sampler and the pruner learn only between rounds, so there are at least four.
         width = self.n_jobs or min(self.pool.width, math.ceil(self.n_trials / 4))
-        with study.opened(fingerprint(config)):
+        with study.opened(fingerprint(config), fixed):
             while trials := study.next_trials(width, self.n_trials):
-                jobs = [
-                    Job(
-                        " ".join([f"trial {number}:", *point]),
-                        [*fixed, *point, f"callbacks.pruning.trial={number}"],
-                    )
-                    for number, point in trials.items()
-                ]
+                jobs = [self._job(*trial, fixed, test=False) for trial in trials.items()]
                 self.pool.check(jobs)
-                for number, ending in zip(trials, self.pool.run(jobs), strict=True):
-                    study.tell(number, ending)
-            return study.summary()
+                for number, result in zip(trials, self.pool.run(jobs), strict=True):
+                    study.tell(number, result)
+            return self._test_the_winner(study, fixed)
+
+    def _test_the_winner(self, study: "Study", fixed: list[str]) -> list[str]:
+        """Its job has finished, so running it again only scores its model."""
+        if (best := study.best()) is None:
+            return [f"No trial has finished with a {self.metric}."]
+        number, point = best
+        (result,) = self.pool.run([self._job(number, point, fixed, test=True)])
+        if result.status == "finished":
+            self.pool.results.pop()  # counted as a trial already
+        score = study.study.best_value
+        test = result.metrics.get("test/accuracy")
+        return [
+            *([] if test is None else [f"Only the best trial is tested: accuracy {test:.3f}."]),
+            f"Best of {len(study.study.trials)} trials: trial {number}, {self.metric} {score:.4f}, "
+            f"with {' '.join(point)}",
+        ]
+
+    @staticmethod
+    def _job(number: int, point: list[str], fixed: list[str], test: bool) -> Job:
+        pruning = "~callbacks.pruning" if test else f"callbacks.pruning.trial={number}"
+        return Job(
+            " ".join([f"trial {number}:", *point]), [*fixed, *point, pruning, f"report.test={test}"]
+        )
 
 
 def register_sweepers() -> None:

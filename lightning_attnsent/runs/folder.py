@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,18 +20,6 @@ from lightning_attnsent.storage import BEST_CHECKPOINT, write_text
 
 class Pruned(Exception):
     """A search has given up on this run."""
-
-
-@dataclass(frozen=True)
-class Ending:
-    """What a job tells its sweep. `status` is finished, pruned or failed."""
-
-    status: str
-    metrics: dict[str, float] = field(default_factory=dict)
-
-    def __str__(self) -> str:
-        shown = [key for key in ("val/accuracy", "test/accuracy") if key in self.metrics]
-        return ", ".join([self.status, *(f"{key} {self.metrics[key]:.3f}" for key in shown)])
 
 
 @dataclass
@@ -116,7 +104,7 @@ class RunFolder:
             fields = json.loads(file.read_bytes())
             if fields["format"] > Record.format:
                 raise ValueError(f"format {fields['format']}")
-            return Record(**migrate_record(fields) if fields["format"] == 1 else fields)
+            return Record(**migrate_record(fields, self.path) if fields["format"] == 1 else fields)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise UserError(
                 f"{file} is damaged or from a newer release ({error}). Upgrade, or start a new run."

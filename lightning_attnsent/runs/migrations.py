@@ -1,5 +1,6 @@
 """Bringing the record and the config of a run of format 1 up to date. No file is changed."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ _MOVED_MODULES = {  # within this package
 }
 
 
-def migrate_record(record: dict[str, Any]) -> dict[str, Any]:
+def migrate_record(record: dict[str, Any], folder: Path) -> dict[str, Any]:
     """`release` keeps such a run apart from later ones: its loss weighed all classes equally."""
     typed = dict(override.partition("=")[::2] for override in record["overrides"])
     name = record["choices"].get("data") or ""
@@ -23,9 +24,15 @@ def migrate_record(record: dict[str, Any]) -> dict[str, Any]:
         "format": 2,
         "settings": with_current_targets(record["settings"]) | {"release": 1},
         "data_name": name,
-        # The objective is in the study alone, so its default stands in.
-        "search_metric": "val/loss" if record["choices"].get("sweep") else None,
+        "search_metric": _objective(folder.parent) if record["choices"].get("sweep") else None,
     }
+
+
+def _objective(sweep: Path) -> str:
+    """Format 1 stored it only in the study's journal. Without that, its default stands in."""
+    journal = sweep / "study.log"
+    found = journal.exists() and re.search(rb'"question":\["\w+","([\w/]+)"', journal.read_bytes())
+    return found[1].decode() if found else "val/loss"
 
 
 def with_current_targets(node: Any, key: str = "") -> Any:

@@ -1,8 +1,10 @@
 """A Trainer for the hardware that the user chose."""
 
+import logging
 import os
 import signal
 import threading
+from functools import cache
 from typing import Any
 
 import torch
@@ -18,17 +20,27 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.training.checkpointing import CheckpointIO
-from lightning_attnsent.training.devices import first_rank, launched_externally, wants_ranks
+from lightning_attnsent.training.devices import (
+    NO_GPU,
+    cuda_problem,
+    first_rank,
+    launched_externally,
+    wants_ranks,
+)
+
+_warn_once = cache(logging.getLogger(__name__).warning)
 
 
 def choose_accelerator(accelerator: str) -> str:
     """`auto` is CUDA or else the CPU. MPS is opt-in, as recurrent layers are reported slow."""
-    if accelerator == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    if accelerator in ("cuda", "gpu"):
-        if not torch.cuda.is_available():
-            raise UserError("No CUDA GPU was found. Use trainer=cpu (or trainer=ddp_cpu).")
-        return "cuda"
+    if accelerator in ("auto", "cuda", "gpu"):
+        if not (problem := cuda_problem()):
+            return "cuda"
+        if accelerator != "auto":
+            raise UserError(f"{problem} To train without it, use trainer=cpu (or trainer=ddp_cpu).")
+        if problem != NO_GPU:
+            _warn_once(f"{problem} Until then, the CPU is used.")
+        return "cpu"
     if accelerator == "mps" and not torch.backends.mps.is_available():
         raise UserError("No Apple GPU (MPS) was found. Use trainer=cpu.")
     return accelerator

@@ -6,6 +6,7 @@ import pytest
 import yaml
 from processes import SMALL, fault, read, records, snapshot
 
+from lightning_attnsent.integrations.launching import JobResult, Pool
 from lightning_attnsent.integrations.study import NAME, storage
 
 
@@ -19,7 +20,7 @@ def trials(folder):
     return optuna.load_study(study_name=NAME, storage=storage(folder / "sweep")).trials
 
 
-def test_a_resumed_search_repeats_no_trial(python, command, search, tmp_path):
+def test_a_resumed_search_repeats_no_trial(python, command, search, tmp_path, capsys):
     struck = tmp_path / "struck"
     search += fault(kind="SIGKILL", epoch=2, once=struck)
     struck.touch()
@@ -28,10 +29,11 @@ def test_a_resumed_search_repeats_no_trial(python, command, search, tmp_path):
     before = snapshot(first)
 
     struck.unlink()
+    (tmp_path / "sweep/study.log.lock").symlink_to("sweep/study.log")  # as a kill may leave it
     killed = python("train.py", *search, "hydra.sweeper.n_trials=3", check=False)
     assert killed.returncode == -signal.SIGKILL
     interrupted = trials(tmp_path)[1].params
-    done = python("train.py", "-m", *search, "hydra.sweeper.n_trials=3")
+    assert command("-m", *search, "hydra.sweeper.n_trials=3") == 0
 
     found = trials(tmp_path)
     assert [trial.state.name for trial in found] == ["COMPLETE"] * 3
@@ -40,8 +42,34 @@ def test_a_resumed_search_repeats_no_trial(python, command, search, tmp_path):
     assert "encoder.hidden_size" not in interrupted  # the command line fixed it
     assert len(records(tmp_path / "sweep")) == 3 and snapshot(first) == before
     assert found[0].value == read(first / "metrics.json")["val/loss"]
-    assert "Best of 3 trials" in done.stdout
+    assert "Best of 3 trials" in capsys.readouterr().out
     assert "other settings" in command(*search, "data.batch_size=8")
+
+
+def test_only_the_winner_is_tested(command, search, tmp_path, capsys):
+    assert command(*search, "hydra.sweeper.n_trials=3", "report.test=true") == 0
+    printed = capsys.readouterr().out
+    winner = min(trials(tmp_path), key=lambda trial: trial.value)
+    (tested,) = (path.parent for path in tmp_path.glob("sweep/*/predictions.csv"))
+    assert tested.name.startswith(f"trial_{winner.number}_")
+    for path in tmp_path.glob("sweep/*/metrics.json"):
+        assert ("test/accuracy" in read(path)) == (path.parent == tested)
+    assert read(tested / "metrics.json")["val/loss"] == winner.value
+    assert printed.count("Test accuracy") == 1 and "Jobs: 3 finished." in printed
+
+
+def test_many_cores_still_leave_four_rounds(command, search, monkeypatch):
+    rounds = []
+
+    def run(pool, jobs):
+        rounds.append(len(jobs))
+        return [JobResult("pruned")] * len(jobs)
+
+    monkeypatch.setattr(Pool, "width", 48)
+    monkeypatch.setattr(Pool, "check", lambda pool, jobs: None)
+    monkeypatch.setattr(Pool, "run", run)
+    assert command(*search) == 0
+    assert rounds == [10] * 4
 
 
 def test_a_lagging_trial_is_pruned_and_can_be_resumed_alone(command, search, tmp_path):

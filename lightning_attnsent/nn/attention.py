@@ -1,15 +1,14 @@
 """Attention pools states h_i into a context Σ a_i h_i, with a = softmax(score(q, h))."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lightning_attnsent.nn.kernels import Accelerated
+from lightning_attnsent.nn import kernels
 from lightning_attnsent.nn.types import Attended, Size
 
 
 class Attention(nn.Module):
-    """Owns masking and normalising, so a variant is only its `score`."""
+    """The base class masks and normalises the scores, so a subclass defines only `score`."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -50,7 +49,7 @@ class LuongGeneral(LuongDot):
         return super().score(query @ self.w.weight, keys)
 
 
-class Bahdanau(Attention, Accelerated):
+class Bahdanau(Attention, kernels.Accelerated):
     """v · tanh(W_q q + W_k h) (Bahdanau, Cho and Bengio, 2015). `width` defaults to `size`."""
 
     biased = True
@@ -62,21 +61,20 @@ class Bahdanau(Attention, Accelerated):
         self.v = nn.Linear(width or size, 1, bias=self.biased)
 
     def score(self, query: Tensor, keys: Tensor) -> Tensor:
-        # The keys' bias joins the query, where it is added once for a text and not once a token.
-        query = self.query(query) + (self.key.bias if self.biased else 0)
-        if self.use_kernel(keys):
-            from lightning_attnsent.nn.kernels.additive import AdditiveScore
-            from lightning_attnsent.nn.kernels.linear import Linear
+        return self.v(torch.tanh(self.query(query)[:, None] + self.key(keys)))[..., 0]
 
-            projected = Linear.apply(keys.flatten(0, 1), self.key.weight, None)
-            keys = projected.unflatten(0, keys.shape[:2])
-            scores = AdditiveScore.apply(query, keys, self.v.weight[0])
-            return scores + self.v.bias if self.biased else scores
-        return self.v(torch.tanh(query[:, None] + F.linear(keys, self.key.weight)))[..., 0]
+    def forward(self, query: Tensor, keys: Tensor, mask: Tensor) -> Attended:
+        """On the CPU one kernel computes the same, unless a subclass has its own `score`."""
+        if self.use_kernel(keys) and type(self).score is Bahdanau.score:
+            return kernels.attend((self.query, self.key, self.v), query, keys, mask)
+        return super().forward(query, keys, mask)
 
 
 class LuongConcat(Bahdanau):
-    """v · tanh(W [q; h]) (Luong, Pham and Manning, 2015): with W = [W_q W_k], Bahdanau unbiased."""
+    """v · tanh(W [q; h]) (Luong, Pham and Manning, 2015).
+
+    With W = [W_q W_k], this is Bahdanau's score without the biases.
+    """
 
     biased = False
 

@@ -1,9 +1,11 @@
-"""Encoders turn token vectors into states that know their context."""
+"""Encoders turn token vectors into states, each of which depends on the tokens around it."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from lightning_attnsent.nn.kernels import Accelerated
+from lightning_attnsent.nn import kernels
 from lightning_attnsent.nn.types import Embedded, Encoded, Share, Size, real_tokens
 
 
@@ -16,7 +18,7 @@ class Encoder(nn.Module):
         raise NotImplementedError
 
 
-class RecurrentEncoder(Encoder, Accelerated):
+class RecurrentEncoder(Encoder, kernels.Accelerated):
     """A stack of recurrent layers. The final state joins the last state of each direction.
 
     Each direction is a `torch.nn` module of its own, and the backward one reads every text from its
@@ -53,29 +55,14 @@ class RecurrentEncoder(Encoder, Accelerated):
         return module
 
     def forward(self, inputs: Embedded, lengths: Tensor) -> Encoded:
-        for depth, layer in enumerate(self.layers):
-            if depth:  # drops whole channels of a text, the same at every step
-                inputs = Embedded(self.dropout(inputs.vectors.transpose(1, 2)).transpose(1, 2))
-            ways = [
-                self._run(m, inputs, lengths, way == 1) for way, m in enumerate(layer.children())
-            ]
-            inputs = Embedded(torch.cat(ways, dim=2) if len(ways) > 1 else ways[0])
-        last = _pick(ways[0], lengths[:, None] - 1)[:, 0]
-        return Encoded(inputs.vectors, torch.cat([last, *(way[:, 0] for way in ways[1:])], dim=1))
-
-    def _run(self, module: nn.Module, inputs: Embedded, lengths: Tensor, reverse: bool) -> Tensor:
-        assert isinstance(module, nn.RNNBase)
-        if self.use_kernel(inputs.vectors):
-            from lightning_attnsent.nn.kernels.recurrence import recur
-
-            return recur(module, inputs.vectors, inputs.index, lengths, reverse)
-        dense = inputs.dense()
-        if not reverse:
-            return module(dense)[0]
-        mirror = (lengths[:, None] - 1 - torch.arange(dense.shape[1], device=dense.device)).clamp(
-            min=0
-        )
-        return _pick(module(_pick(dense, mirror))[0], mirror)
+        first, *later = self.layers
+        run = kernels.recur if self.use_kernel(inputs.vectors) else _recur
+        encoded = run(list(first.children()), inputs, lengths)
+        for layer in later:
+            # Drops whole channels of a text, the same at every step.
+            dropped = self.dropout(encoded.states.transpose(1, 2)).transpose(1, 2)
+            encoded = run(list(layer.children()), Embedded(dropped), lengths)
+        return encoded
 
     def increments(self, states: Tensor, lengths: Tensor) -> Tensor:
         """How each token changed the state (batch, time, size). They add up to the final state."""
@@ -84,6 +71,18 @@ class RecurrentEncoder(Encoder, Accelerated):
         ahead = ahead.diff(dim=1, prepend=torch.zeros_like(ahead[:, :1]))
         back = -back.diff(dim=1, append=torch.zeros_like(back[:, :1]))
         return torch.cat([ahead, back], dim=2) * mask
+
+
+def _recur(directions: Sequence[nn.Module], inputs: Embedded, lengths: Tensor) -> Encoded:
+    """One layer: its first module reads the texts forwards, and any second one backwards."""
+    vectors, last = inputs.dense(), lengths[:, None] - 1
+    ahead = directions[0](vectors)[0]
+    final = _pick(ahead, last)[:, 0]
+    if len(directions) == 1:
+        return Encoded(ahead, final)
+    mirror = (last - torch.arange(vectors.shape[1], device=vectors.device)).clamp(min=0)
+    back = _pick(directions[1](_pick(vectors, mirror))[0], mirror)
+    return Encoded(torch.cat([ahead, back], dim=2), torch.cat([final, back[:, 0]], dim=1))
 
 
 def _pick(sequences: Tensor, steps: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-import os
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -11,6 +11,15 @@ from lightning_attnsent import nn
 from lightning_attnsent.nn.kernels import set_fast
 
 ENCODERS = [nn.RNNEncoder, nn.GRUEncoder, nn.LSTMEncoder]
+
+
+@contextmanager
+def on_threads(count):
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(1)
 
 
 def packed_twin(encoder, input_size):
@@ -56,14 +65,11 @@ def test_states_and_every_gradient_equal_packed_torch(
     expected = pad_packed_sequence(packed, True)[0], torch.cat(list(last), dim=1)
     slopes = [torch.randn_like(output) for output in expected]
     wanted = torch.autograd.grad(expected, [table, *twin.parameters()], slopes)
-    torch.set_num_threads(threads)
-    try:
+    with on_threads(threads):
         states, final = encoder(
             nn.Embedded(table, index) if form == "indexed" else nn.Embedded(table[index]), lengths
         )
         found = torch.autograd.grad([states * mask, final], [table, *encoder.parameters()], slopes)
-    finally:
-        torch.set_num_threads(1)
 
     torch.testing.assert_close((states * mask, final), expected, atol=2e-5, rtol=1e-4)
     for ours, theirs in zip(found, wanted, strict=True):
@@ -71,18 +77,53 @@ def test_states_and_every_gradient_equal_packed_torch(
 
 
 @pytest.mark.parametrize("kind", [nn.Bahdanau, nn.LuongConcat])
-@given(batch=st.integers(1, 9), time=st.integers(1, 20), size=st.integers(1, 40))
-def test_additive_scores_and_gradients_equal_stock(kind, batch, time, size):
+@given(
+    batch=st.integers(1, 9),
+    time=st.integers(1, 160),
+    size=st.integers(1, 70),
+    width=st.integers(1, 70),
+    count=st.integers(1, 2),
+)
+def test_additive_attention_and_every_gradient_equal_stock(kind, batch, time, size, width, count):
     torch.manual_seed(size)
-    attention = kind(size)
+    attention = kind(size, width)
     query, keys = (3 * torch.randn(shape) for shape in [(batch, size), (batch, time, size)])
+    mask = torch.rand(batch, time) < 0.7
+    mask[:, 0] = True
     leaves = [query.requires_grad_(), keys.requires_grad_(), *attention.parameters()]
-    slope, results = torch.randn(batch, time), []
+    slopes, results = [torch.randn(batch, size), torch.randn(batch, time)], []
     for fast in (True, False):
         set_fast(attention, fast)
-        scores = attention.score(query, keys)
-        results.append([scores, *torch.autograd.grad(scores, leaves, slope)])
+        with on_threads(count):
+            outputs = attention(query, keys, mask)
+            results.append([*outputs, *torch.autograd.grad(outputs, leaves, slopes)])
     torch.testing.assert_close(*results, atol=5e-5, rtol=1e-4)
+
+
+def test_a_subclass_with_its_own_score_does_not_get_the_kernel():
+    class Uniform(nn.Bahdanau):
+        def score(self, query, keys):
+            return torch.zeros(keys.shape[:2])
+
+    _, weights = Uniform(3)(torch.randn(1, 3), torch.randn(1, 4, 3), torch.ones(1, 4).bool())
+    assert weights.tolist() == [[0.25] * 4]
+
+
+def test_gradients_of_the_inputs_alone_and_of_the_weights_alone_equal_stock():
+    torch.manual_seed(0)
+    encoder = nn.GRUEncoder(150, 80, bidirectional=True)  # wider than a block of the products
+    network = nn.Classifier(nn.TableEmbedding(9, 150), encoder, nn.Bahdanau(160), 3)
+    vectors, lengths = torch.randn(150, 3, 150), torch.randint(1, 4, (150,))
+    for frozen in (True, False):
+        network.requires_grad_(not frozen)
+        vectors.requires_grad_(frozen)
+        leaves = [vectors] if frozen else [*encoder.parameters(), *network.attention.parameters()]
+        results = []
+        for fast in (True, False):
+            set_fast(network, fast)
+            logits = network.classify(nn.Embedded(vectors), lengths).logits
+            results.append(torch.autograd.grad(logits.square().sum(), leaves))
+        torch.testing.assert_close(*results, atol=5e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ENCODERS)
@@ -90,10 +131,10 @@ def test_nan_in_gives_nan_out_for_that_text_alone(kind):
     vectors = torch.randn(2, 5, 3)
     vectors[0, 1, 2] = np.nan
     states, final = kind(3, 17)(nn.Embedded(vectors.requires_grad_()), torch.tensor([5, 5]))
-    scores = nn.Bahdanau(17).score(final, states)
-    (gradient,) = torch.autograd.grad(scores.sum(), vectors)
-    assert final[0].isnan().all() and scores[0].isnan().all() and gradient[0].isnan().all()
-    assert scores[1].isfinite().all() and gradient[1].isfinite().all()
+    context, weights = nn.Bahdanau(17)(final, states, torch.ones(2, 5).bool())
+    (gradient,) = torch.autograd.grad(context.sum(), vectors)
+    assert final[0].isnan().all() and weights[0].isnan().all() and gradient[0].isnan().all()
+    assert weights[1].isfinite().all() and gradient[1].isfinite().all()
 
 
 @pytest.mark.parametrize("lengths", [[0, 2], [2, 4], [2]])
@@ -102,18 +143,11 @@ def test_lengths_that_would_read_outside_the_batch_are_refused(lengths):
         nn.GRUEncoder(3, 4)(nn.Embedded(torch.randn(2, 3, 3)), torch.tensor(lengths))
 
 
-def test_the_wide_tile_is_right_without_any_vector_extension(python):
-    """LLVM lowers the tile to whatever the processor has, as it does for Arm."""
-    program = """
-import numba, torch
-from lightning_attnsent.nn.kernels import matmul
-matmul.COLUMNS = 64
-left, right, out = torch.randn(11, 7), torch.randn(7, 70), torch.zeros(11, 128)
-numba.njit(lambda *a: matmul.add_product(a[0], a[1], a[2], 11))(
-    out.numpy(), left.numpy(), matmul.panels(right).numpy()
-)
-print((out[:, :70] - left @ right).abs().max().item())
-"""
-    assert (
-        float(python("-c", program, env=os.environ | {"NUMBA_CPU_NAME": "generic"}).stdout) < 1e-5
-    )
+def test_tokens_and_sizes_that_would_read_outside_an_array_are_refused():
+    encoder, lengths = nn.GRUEncoder(3, 4), torch.tensor([2])
+    with pytest.raises(IndexError):
+        encoder(nn.Embedded(torch.randn(5, 3), torch.tensor([[0, 5]])), lengths)
+    with pytest.raises(ValueError, match="size 3"):
+        encoder(nn.Embedded(torch.randn(1, 2, 7)), lengths)
+    with pytest.raises(ValueError, match="size 4"):
+        nn.Bahdanau(4)(torch.randn(1, 5), torch.randn(1, 2, 5), torch.ones(1, 2).bool())

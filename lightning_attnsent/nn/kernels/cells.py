@@ -54,6 +54,18 @@ def copy(target: Floats, source: Floats) -> None:
 
 
 @inlined
+def add(target: Floats, source: Floats) -> None:
+    for j in range(len(source)):
+        target[j] += source[j]
+
+
+@inlined
+def clear(target: Floats) -> None:
+    for j in range(len(target)):
+        target[j] = ZERO
+
+
+@inlined
 def flush(x: np.float32) -> np.float32:
     """Zero a vanishing gradient before it turns denormal, which many processors compute slowly."""
     return ZERO if abs(x) < _TINY else x

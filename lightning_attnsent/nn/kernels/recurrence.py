@@ -1,173 +1,221 @@
-"""One direction of one recurrent layer, forward and backward, for every cell.
+"""One recurrent layer with all its directions, forward and backward, for every cell.
 
-Each thread takes its own texts through all time steps, so threads never wait for each other. It
-takes them longest first: those still running are then the first rows, and padding costs nothing.
+A task takes some of the texts through all time steps of one direction, so threads never wait for
+each other. It takes them longest first: those still running are then the first rows, and padding
+costs nothing. It multiplies each distinct word by the input weights once.
+
+Numba compiles each array expression into a loop nest of its own, which takes seconds. Hence the
+plain loops.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
-from torch import Tensor, nn
+from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from lightning_attnsent.nn.kernels import cells
-from lightning_attnsent.nn.kernels.cells import copy, flush, step, step_back
-from lightning_attnsent.nn.kernels.linear import Linear
-from lightning_attnsent.nn.kernels.matmul import COLUMNS, add_product, padded, panels
-from lightning_attnsent.nn.kernels.runtime import (
-    Floats,
-    Ints,
-    inner,
-    launch,
-    parallel,
-    threads,
+from lightning_attnsent.nn.kernels import cells, layers
+from lightning_attnsent.nn.kernels.cells import add, clear, copy, flush, step, step_back
+from lightning_attnsent.nn.kernels.layers import (
+    backward_matrix,
+    forward_matrix,
+    inputs_with_ones,
+    store_gradient,
 )
+from lightning_attnsent.nn.kernels.matmul import matrix, multiply, zeros
+from lightning_attnsent.nn.kernels.runtime import Floats, Ints, Kernel, inner, threads
+from lightning_attnsent.nn.types import Embedded, Encoded
 
 _CELLS = {"RNN_TANH": cells.RNN, "GRU": cells.GRU, "LSTM": cells.LSTM}
-_BACKLOG = 64  # steps gathered for one product into the weights' gradient
-# Numba compiles each array expression into a loop nest of its own, which takes seconds. Hence the
-# plain loops below, and the work space that is allocated by the caller.
+_BACKLOG = 128  # tokens gathered for one product into the recurrent weights' gradient
 
 
 @inner
-def _forward_rows(
-    cell: int, reverse: bool, rows: Ints, lengths: Ints, index: Ints, x: Floats, weights: Floats,
-    bias: Floats, h: Floats, c: Floats, u: Floats, states: Floats, kept: Floats,
+def _distinct(
+    texts: Ints, lengths: Ints, index: Ints, vectors: Floats
+) -> tuple[Ints, Ints, Floats]:
+    """The distinct words of `texts`, the place of each word among them, and their vectors."""
+    words, count = np.empty(len(texts) * index.shape[1], np.int64), 0
+    place = np.empty(len(vectors), np.int64)
+    for text in texts:
+        for t in range(lengths[text]):
+            place[index[text, t]] = -1
+    for text in texts:
+        for t in range(lengths[text]):
+            if place[index[text, t]] < 0:
+                words[count], place[index[text, t]] = index[text, t], count
+                count += 1
+    inputs = inputs_with_ones(count, vectors.shape[1])
+    for i in range(count):
+        copy(inputs[i], vectors[words[i]])
+    return words[:count], place, inputs
+
+
+@Kernel
+def _forward(
+    task: int, tasks: int, cell: int, order: Ints, lengths: Ints, index: Ints, vectors: Floats,
+    parameters: Floats, states: Floats, final: Floats, kept: Floats,
 ) -> None:  # fmt: skip
-    live = len(rows)
-    for t in range(lengths[rows[0]]):
-        while lengths[rows[live - 1]] <= t:
+    ways, hidden, size = states.shape[2], states.shape[3], vectors.shape[1]
+    way, texts = task % ways, order[task // ways :: tasks // ways]
+    gates = parameters.shape[1] // (size + hidden + 2)
+    split = gates * (size + 1)
+    _, place, inputs = _distinct(texts, lengths, index, vectors)
+    x, u = matrix(len(inputs), gates), matrix(len(texts), gates)
+    multiply(x, inputs[:, : size + 1], forward_matrix(parameters[way, :split], gates), False)
+    weights, live = forward_matrix(parameters[way, split:], gates), len(texts)
+    h, c = inputs_with_ones(live, hidden), zeros(live, hidden)
+    for r in range(live):
+        clear(h[r, :hidden])
+    for t in range(lengths[texts[0]]):
+        while lengths[texts[live - 1]] <= t:
             live -= 1
+        multiply(u, h[:live, : hidden + 1], weights, False)
         for r in range(live):
-            copy(u[r], bias)
-        add_product(u, h, weights, live)
-        for r in range(live):
-            row = rows[r]
-            at = lengths[row] - 1 - t if reverse else t
-            step(cell, x[index[row, at]], u[r], h[r], c[r], kept[t % len(kept), r])
-            copy(states[row, at], h[r])
+            text, state = texts[r], h[r, :hidden]
+            at = lengths[text] - 1 - t if way else t
+            step(cell, x[place[index[text, at]]], u[r], state, c[r], kept[task, t % kept.shape[1], r])
+            copy(states[text, at, way], state)
+    for r, text in enumerate(texts):
+        copy(final[text, way], h[r, :hidden])
+        for t in range(lengths[text], index.shape[1]):
+            clear(states[text, t, way])
 
 
-@inner
-def _backward_rows(
-    cell: int, reverse: bool, rows: Ints, lengths: Ints, index: Ints, weights: Floats,
-    states: Floats, kept: Floats, d_states: Floats, dh: Floats, dc: Floats, old_h: Floats,
-    du: Floats, du_panels: Floats, dx: Floats, d_weights: Floats,
+@Kernel
+def _backward(
+    task: int, tasks: int, cell: int, order: Ints, lengths: Ints, index: Ints, vectors: Floats,
+    parameters: Floats, states: Floats, kept: Floats, d_states: Floats, d_final: Floats,
+    d_parameters: Floats, d_words: Floats, found: Ints,
 ) -> None:  # fmt: skip
-    hidden, live, filled = states.shape[2], 0, 0
-    for t in range(lengths[rows[0]] - 1, -1, -1):
-        while live < len(rows) and lengths[rows[live]] > t:
+    """`d_words` gets the gradients of the task's distinct words, which are listed in `found`.
+    It, or `d_parameters`, is empty if it is not needed."""
+    ways, hidden, size = states.shape[2], states.shape[3], vectors.shape[1]
+    way, texts = task % ways, order[task // ways :: tasks // ways]
+    gates = parameters.shape[1] // (size + hidden + 2)
+    split = gates * (size + 1)
+    words, place, inputs = _distinct(texts, lengths, index, vectors)
+    weights, d_weights = backward_matrix(parameters[way, split:], gates), zeros(hidden + 1, gates)
+    dh, dc = matrix(len(texts), hidden), zeros(len(texts), hidden)
+    room = max(_BACKLOG, len(texts))
+    dx, du, old_h = zeros(len(words), gates), zeros(room, gates), inputs_with_ones(room, hidden)
+    for r, text in enumerate(texts):
+        copy(dh[r], d_final[text, way])
+    live = filled = np.int64(0)
+    for t in range(lengths[texts[0]] - 1, -1, -1):
+        while live < len(texts) and lengths[texts[live]] > t:
             live += 1
         for r in range(live):
-            row = rows[r]
-            at = lengths[row] - 1 - t if reverse else t
-            gradient, incoming, old = dh[r], d_states[row, at], old_h[filled + r, :hidden]
-            before = states[row, at if t == 0 else at + 1 if reverse else at - 1]
+            text, gradient, old = texts[r], dh[r], old_h[filled + r, :hidden]
+            at = lengths[text] - 1 - t if way else t
+            incoming, d_word = d_states[text, at, way], dx[place[index[text, at]], :gates]
             for j in range(hidden):
                 gradient[j] = flush(gradient[j] + incoming[j])
-                old[j] = before[j] if t > 0 else cells.ZERO
-            step_back(cell, kept[t, r], old, gradient, dc[r], dx[index[row, at]], du[filled + r])
-        add_product(dh, du[filled:, : dx.shape[1]], weights, live)
+            if t:
+                copy(old, states[text, at + 1 if way else at - 1, way])
+            else:
+                clear(old)
+            step_back(cell, kept[task, t, r], old, gradient, dc[r], d_word, du[filled + r])
+        if t:
+            multiply(dh, du[filled : filled + live, :gates], weights, True)
         filled += live
-        if filled + len(rows) > len(du) or t == 0:
-            add_product(d_weights, old_h[:filled].T, du_panels, len(d_weights))
+        if filled + len(texts) > room or t == 0:
+            if d_parameters.size:
+                multiply(d_weights, old_h[:filled, : hidden + 1].T, du, True)
             filled = 0
+    if d_parameters.size:
+        store_gradient(d_parameters[task, split:], d_weights, gates)
+        d_weights = matrix(size + 1, gates)
+        multiply(d_weights, inputs[:, : size + 1].T, dx, False)
+        store_gradient(d_parameters[task, :split], d_weights, gates)
+    if d_words.size:
+        d_inputs = matrix(len(words), size)
+        multiply(d_inputs, dx[:, :gates], backward_matrix(parameters[way, :split], gates), False)
+        for i, word in enumerate(words):
+            found[task, i] = word
+            copy(d_words[task, i], d_inputs[i, :size])
 
 
-@parallel
-def _forward(
-    parts: int, cell: int, reverse: bool, order: Ints, lengths: Ints, index: Ints, x: Floats,
-    weights: Floats, bias: Floats, h: Floats, c: Floats, u: Floats, states: Floats, kept: Floats,
-) -> None:  # fmt: skip
-    for p in prange(parts):
-        _forward_rows(
-            cell, reverse, order[p::parts], lengths, index, x, weights, bias, h[p], c[p], u[p],
-            states, kept[p],
-        )  # fmt: skip
-
-
-@parallel
-def _backward(
-    parts: int, cell: int, reverse: bool, order: Ints, lengths: Ints, index: Ints, weights: Floats,
-    states: Floats, kept: Floats, d_states: Floats, dh: Floats, dc: Floats, old_h: Floats,
-    du: Floats, du_panels: Floats, dx: Floats, d_weights: Floats,
-) -> None:  # fmt: skip
-    for p in prange(parts):
-        _backward_rows(
-            cell, reverse, order[p::parts], lengths, index, weights, states, kept[p], d_states,
-            dh[p], dc[p], old_h[p], du[p], du_panels[p], dx[np.int64(p) % len(dx)], d_weights[p],
-        )  # fmt: skip
+@Kernel
+def _collect(task: int, tasks: int, d_words: Floats, found: Ints, d_vectors: Floats) -> None:
+    """Add up the words' gradients. Each task owns a range of the rows of `d_vectors`."""
+    first, end = len(d_vectors) * task // tasks, len(d_vectors) * (task + 1) // tasks
+    for word in range(first, end):
+        clear(d_vectors[word])
+    for source in range(len(found)):
+        for i in range(found.shape[1]):
+            if first <= found[source, i] < end:
+                add(d_vectors[found[source, i]], d_words[source, i])
 
 
 class _Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, index: Tensor, lengths: Tensor,
-        cell: int, reverse: bool, shared: bool, train: bool,
-    ) -> Tensor:  # fmt: skip
-        (batch, time), (gates, hidden) = index.shape, weight.shape
-        parts = min(threads(), batch)
-        size = -(-batch // parts)
-        order = np.argsort(-lengths.numpy(), kind="stable")
-        h, c = torch.zeros(2, parts, size, hidden)  # unlike NumPy, aligned to cache lines
-        u = torch.zeros(parts, size, padded(gates))
-        states = torch.zeros(batch, time, hidden)
-        kept = torch.empty(parts, time if train else 1, size, cells.KEPT[cell] * hidden)
-        launch(
-            _forward, parts, cell, reverse, order, lengths, index, x, panels(weight.T), bias, h, c,
-            u, states, kept,
-        )  # fmt: skip
-        ctx.save_for_backward(weight, index, lengths, states, kept)
-        ctx.plan = parts, size, cell, reverse, order, shared, len(x)
-        return states
+        ctx: Any, cell: int, keep: bool, lengths: Ints, index: Ints, vectors: Tensor,
+        *parameters: Tensor,
+    ) -> tuple[Tensor, Tensor]:  # fmt: skip
+        (batch, time), ways, hidden = index.shape, len(parameters) // 4, parameters[2].shape[1]
+        groups = min(max(1, threads() // ways), batch)  # of texts
+        tasks, rows = groups * ways, -(-batch // groups)
+        states, final = torch.empty(batch, time, ways * hidden), torch.empty(batch, ways * hidden)
+        kept = torch.empty(tasks, time if keep else 1, rows, cells.KEPT[cell] * hidden)
+        ctx.texts = cell, np.argsort(-lengths, kind="stable"), lengths, index
+        ctx.flat = layers.flatten(parameters).reshape(ways, -1)
+        ctx.shapes = [parameter.shape for parameter in parameters]
+        outputs = _by_way(states, ways), _by_way(final, ways)
+        _forward(tasks, *ctx.texts, vectors, ctx.flat, *outputs, kept)
+        ctx.save_for_backward(vectors, states, kept)
+        return states, final
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor | None, ...]:
-        weight, index, lengths, states, kept = ctx.saved_tensors
-        parts, size, cell, reverse, order, shared, distinct = ctx.plan
-        gates, hidden = weight.shape
-        dh, dc = torch.zeros(2, parts, size, padded(hidden))
-        # The spare columns keep the rows of a panel out of the same cache sets. Those of `old_h`
-        # are ones, which makes the bias's gradient one more row of the weights'.
-        old_h = torch.ones(parts, _BACKLOG + size, hidden + 16)
-        du = torch.zeros(parts, _BACKLOG + size, padded(gates) + COLUMNS)
-        du_panels = du.unflatten(2, (-1, COLUMNS))[:, :, :-1].transpose(1, 2)
-        # Threads that meet the same word need a sum each.
-        dx = torch.zeros(parts if shared else 1, distinct, gates)
-        learns = any(ctx.needs_input_grad[1:3])
-        d_weights = torch.zeros(parts, hidden + 1 if learns else 0, padded(gates))
-        launch(
-            _backward, parts, cell, reverse, order, lengths, index, panels(weight), states, kept,
-            d_states.contiguous(), dh, dc, old_h, du, du_panels, dx, d_weights,
+    def backward(ctx: Any, d_states: Tensor, d_final: Tensor) -> tuple[Tensor | None, ...]:
+        (vectors, states, kept), ways = ctx.saved_tensors, len(ctx.flat)
+        tasks, time, rows, _ = kept.shape
+        for_vectors, for_parameters = ctx.needs_input_grad[4], any(ctx.needs_input_grad[5:])
+        words = min(time * rows, len(vectors)) if for_vectors else 0
+        d_words = np.empty((tasks, words, vectors.shape[1]), np.float32)
+        found = np.full((tasks, words), -1)
+        d_flat = np.empty((tasks, ctx.flat.shape[1] if for_parameters else 0), np.float32)
+        _backward(
+            tasks, *ctx.texts, vectors, ctx.flat, _by_way(states, ways), kept,
+            _by_way(d_states, ways), _by_way(d_final, ways), d_flat, d_words, found,
         )  # fmt: skip
-        for part in dx[1:]:
-            dx[0] += part
-        total = d_weights.sum(0)[:, :gates]
-        d_weight, d_bias = (total[:-1].T.contiguous(), total[-1]) if learns else (None, None)
-        return dx[0], d_weight, d_bias, *[None] * 6
+        gradients: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
+        if for_vectors:
+            gradients[4] = torch.empty_like(vectors)
+            _collect(threads(), d_words, found, gradients[4])
+        if for_parameters:
+            gradients[5:] = layers.add_up(d_flat.reshape(tasks // ways, -1), ctx.shapes)
+        return tuple(gradients)
 
 
-def recur(
-    layer: nn.RNNBase, vectors: Tensor, index: Tensor | None, lengths: Tensor, reverse: bool
-) -> Tensor:
-    """The states (batch, time, hidden) of a one-layer, one-way `torch.nn` module; 0 at padding.
+def _by_way(states: Tensor, ways: int) -> Floats:
+    """(..., ways * hidden) -> (..., ways, hidden)."""
+    return states.contiguous().numpy().reshape(*states.shape[:-1], ways, -1)
 
-    `vectors` is (batch, time, input), or (distinct, input) with an `index` (batch, time) into it.
-    """
-    parameters: Any = layer
-    w_ih, w_hh = parameters.weight_ih_l0, parameters.weight_hh_l0
-    b_ih, b_hh = parameters.bias_ih_l0, parameters.bias_hh_l0
-    x = Linear.apply(vectors.flatten(0, -2), w_ih, b_ih)
-    shared = index is not None
-    if index is None:
-        index = torch.arange(len(x)).view(vectors.shape[:2])
-    sizes = lengths.tolist()
-    if len(sizes) != len(index) or not 1 <= min(sizes) <= max(sizes) <= index.shape[1]:
+
+def recur(directions: Sequence[Any], inputs: Embedded, lengths: Tensor) -> Encoded:
+    """Run one-layer `torch.nn` modules: the first forwards, and any second one backwards.
+    The states are zero at padding."""
+    vectors, sizes = inputs.vectors.flatten(0, -2).contiguous(), lengths.numpy().astype(np.int64)
+    if inputs.index is None:
+        index = np.arange(len(vectors)).reshape(inputs.vectors.shape[:2])
+    else:
+        index = inputs.index.numpy().astype(np.int64, order="C")
+    # Kernels do not check their indices.
+    if sizes.shape != index.shape[:1] or not 1 <= sizes.min() <= sizes.max() <= index.shape[1]:
         raise ValueError("each text needs a length between 1 and the batch's width")
-    return _Recurrence.apply(
-        x, w_hh, b_hh, index.contiguous(), lengths.long().contiguous(), _CELLS[layer.mode], reverse,
-        shared, torch.is_grad_enabled(),
-    )  # fmt: skip
+    if not 0 <= index.min() <= index.max() < len(vectors):
+        raise IndexError("a token has no vector")
+    if vectors.shape[1] != directions[0].input_size:
+        raise ValueError(f"the encoder takes vectors of size {directions[0].input_size}")
+    parameters = [
+        parameter
+        for way in directions
+        for parameter in (way.weight_ih_l0, way.bias_ih_l0, way.weight_hh_l0, way.bias_hh_l0)
+    ]
+    cell, keep = _CELLS[directions[0].mode], torch.is_grad_enabled()
+    return Encoded(*_Recurrence.apply(cell, keep, sizes, index, vectors, *parameters))

@@ -56,7 +56,7 @@ def _own_queries(task: int, tasks: int, query: Floats) -> Floats:
 def _forward(
     task: int, tasks: int, query: Floats, keys: Floats, mask: Mask, parameters: Floats,
     context: Floats, weights: Floats, squashed: Floats,
-) -> None:  # fmt: skip
+) -> bool:  # fmt: skip
     """`squashed` gets tanh(W_q q + W_k h) for the backward pass, unless it has no rows."""
     size, width = keys.shape[2], squashed.shape[2]
     split = width * (size + 1)
@@ -87,6 +87,7 @@ def _forward(
             weight, key = a[t], keys[text, t]
             for j in range(size):
                 pooled[j] += weight * key[j]
+    return True
 
 
 @Kernel
@@ -94,7 +95,7 @@ def _backward(
     task: int, tasks: int, query: Floats, keys: Floats, mask: Mask, parameters: Floats,
     weights: Floats, squashed: Floats, d_context: Floats, d_weights: Floats, d_query: Floats,
     d_keys: Floats, d_parameters: Floats,
-) -> None:  # fmt: skip
+) -> bool:  # fmt: skip
     """`d_parameters` is empty if it is not needed."""
     time, size, width = keys.shape[1], keys.shape[2], squashed.shape[2]
     split = width * (size + 1)
@@ -133,6 +134,7 @@ def _backward(
         multiply(d_layer, inputs.T, d_queries, False)
         store_gradient(d_parameters[task, :split], d_layer, width)
         copy(d_parameters[task, 2 * split :], dv[: width + 1])  # the softmax cancels v's bias
+    return True
 
 
 class _Attention(torch.autograd.Function):

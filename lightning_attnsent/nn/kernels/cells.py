@@ -7,7 +7,7 @@ the new state and leave as those of the old one, apart from the part that flows 
 
 import numpy as np
 
-from lightning_attnsent.nn.kernels.runtime import Floats, inlined, inner
+from lightning_attnsent.nn.kernels.runtime import Floats, borrowed, inlined, inner
 
 RNN, GRU, LSTM = range(3)
 KEPT = {RNN: 1, GRU: 4, LSTM: 6}  # the width of `kept`, in hidden sizes
@@ -73,6 +73,7 @@ def flush(x: np.float32) -> np.float32:
 
 @inner
 def step(cell: int, x: Floats, u: Floats, h: Floats, c: Floats, kept: Floats) -> None:
+    x, u, h, c, kept = borrowed((x, u, h, c, kept))
     n = len(h)
     if cell == RNN:
         _tanhs(h, x, u, n)
@@ -105,6 +106,7 @@ def step_back(
     cell: int, kept: Floats, old_h: Floats, dh: Floats, dc: Floats, dx: Floats, du: Floats
 ) -> None:
     """Set `du` and add to `dx`, which all occurrences of a word share."""
+    kept, old_h, dh, dc, dx, du = borrowed((kept, old_h, dh, dc, dx, du))
     n = len(old_h)
     shared = len(dx)  # the gates in which x and u are simply added, and so get the same gradient
     if cell == RNN:

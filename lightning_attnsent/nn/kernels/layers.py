@@ -34,15 +34,6 @@ def add_up(gradients: Floats, shapes: Sequence[torch.Size]) -> list[Tensor]:
     return parts
 
 
-@inner(types.void(types.float32[:, :], types.float32[:, :]))
-def transpose(target: Floats, source: Floats) -> None:
-    for top in range(0, len(source), 16):  # a strip whose rows stay in the cache
-        strip, columns = source[top : top + 16], target[:, top : top + 16]
-        for j in range(strip.shape[1]):
-            for i in range(len(strip)):
-                columns[j, i] = strip[i, j]
-
-
 @inner(_Matrix(types.intp, types.intp))
 def inputs_with_ones(rows: int, inputs: int) -> Floats:
     """Work space with ones in the column after the `inputs`."""
@@ -52,13 +43,15 @@ def inputs_with_ones(rows: int, inputs: int) -> Floats:
     return result
 
 
-@inner(_Matrix(_Flat, types.intp))
-def forward_matrix(layer: Floats, outputs: int) -> Floats:
-    """(inputs + 1, outputs): inputs with ones, times this, are the layer's outputs."""
-    inputs = len(layer) // outputs - 1
-    result, weight = zeros(inputs + 1, outputs), layer[: outputs * inputs].reshape(outputs, inputs)
-    transpose(result[:inputs, :outputs], weight)
-    copy(result[inputs], layer[outputs * inputs :])
+@inner(_Matrix(_Matrix, types.intp, types.intp))
+def _transposed(source: Floats, rows: int, columns: int) -> Floats:
+    result = zeros(columns, rows)
+    for top in range(0, rows, 16):  # a strip whose rows stay in the cache
+        strip = source[top : min(top + 16, rows)]
+        for j in range(columns):
+            target = result[j, top:]
+            for i in range(len(strip)):
+                target[i] = strip[i, j]
     return result
 
 
@@ -72,9 +65,20 @@ def backward_matrix(layer: Floats, outputs: int) -> Floats:
     return result
 
 
+@inner(_Matrix(_Flat, types.intp))
+def forward_matrix(layer: Floats, outputs: int) -> Floats:
+    """(inputs + 1, outputs): inputs with ones, times this, are the layer's outputs."""
+    inputs, weight = len(layer) // outputs - 1, backward_matrix(layer, outputs)
+    for i in range(outputs):
+        weight[i, inputs] = layer[outputs * inputs + i]
+    return _transposed(weight, outputs, inputs + 1)
+
+
 @inner(types.void(_Flat, _Matrix, types.intp))
 def store_gradient(d_layer: Floats, d_matrix: Floats, outputs: int) -> None:
     """Write the gradient of a `forward_matrix` in the order of its flat layer."""
     inputs = len(d_layer) // outputs - 1
-    transpose(d_layer[: outputs * inputs].reshape(outputs, inputs), d_matrix[:inputs, :outputs])
+    d_weight = _transposed(d_matrix, inputs, outputs)
+    for i in range(outputs):
+        copy(d_layer[i * inputs :], d_weight[i, :inputs])
     copy(d_layer[outputs * inputs :], d_matrix[inputs, :outputs])

@@ -86,7 +86,9 @@ def _tile(
                 )
         with builder.if_then(adding):
             for target, total in zip(targets, sums, strict=True):
-                builder.store(builder.fadd(builder.load(total), builder.load(target, align=4)), total)
+                builder.store(
+                    builder.fadd(builder.load(total), builder.load(target, align=4)), total
+                )
         for target, total in zip(targets, sums, strict=True):
             builder.store(builder.load(total), target, align=4)
 

@@ -57,7 +57,7 @@ def _distinct(
 def _forward(
     task: int, tasks: int, cell: int, order: Ints, lengths: Ints, index: Ints, vectors: Floats,
     parameters: Floats, states: Floats, final: Floats, kept: Floats,
-) -> None:  # fmt: skip
+) -> bool:  # fmt: skip
     ways, hidden, size = states.shape[2], states.shape[3], vectors.shape[1]
     way, texts = task % ways, order[task // ways :: tasks // ways]
     gates = parameters.shape[1] // (size + hidden + 2)
@@ -76,12 +76,15 @@ def _forward(
         for r in range(live):
             text, state = texts[r], h[r, :hidden]
             at = lengths[text] - 1 - t if way else t
-            step(cell, x[place[index[text, at]]], u[r], state, c[r], kept[task, t % kept.shape[1], r])
+            step(
+                cell, x[place[index[text, at]]], u[r], state, c[r], kept[task, t % kept.shape[1], r]
+            )
             copy(states[text, at, way], state)
     for r, text in enumerate(texts):
         copy(final[text, way], h[r, :hidden])
         for t in range(lengths[text], index.shape[1]):
             clear(states[text, t, way])
+    return True
 
 
 @Kernel
@@ -89,7 +92,7 @@ def _backward(
     task: int, tasks: int, cell: int, order: Ints, lengths: Ints, index: Ints, vectors: Floats,
     parameters: Floats, states: Floats, kept: Floats, d_states: Floats, d_final: Floats,
     d_parameters: Floats, d_words: Floats, found: Ints,
-) -> None:  # fmt: skip
+) -> bool:  # fmt: skip
     """`d_words` gets the gradients of the task's distinct words, which are listed in `found`.
     It, or `d_parameters`, is empty if it is not needed."""
     ways, hidden, size = states.shape[2], states.shape[3], vectors.shape[1]
@@ -136,10 +139,11 @@ def _backward(
         for i, word in enumerate(words):
             found[task, i] = word
             copy(d_words[task, i], d_inputs[i, :size])
+    return True
 
 
 @Kernel
-def _collect(task: int, tasks: int, d_words: Floats, found: Ints, d_vectors: Floats) -> None:
+def _collect(task: int, tasks: int, d_words: Floats, found: Ints, d_vectors: Floats) -> bool:
     """Add up the words' gradients. Each task owns a range of the rows of `d_vectors`."""
     first, end = len(d_vectors) * task // tasks, len(d_vectors) * (task + 1) // tasks
     for word in range(first, end):
@@ -148,6 +152,7 @@ def _collect(task: int, tasks: int, d_words: Floats, found: Ints, d_vectors: Flo
         for i in range(found.shape[1]):
             if first <= found[source, i] < end:
                 add(d_vectors[found[source, i]], d_words[source, i])
+    return True
 
 
 class _Recurrence(torch.autograd.Function):

@@ -3,8 +3,8 @@
 import hashlib
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from pickle import UnpicklingError
@@ -15,7 +15,10 @@ import numba
 import numpy as np
 import numpy.typing as npt
 import torch
-from numba import prange
+from llvmlite import ir
+from numba import prange, types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from torch import Tensor
 
 from lightning_attnsent.nn.kernels.host import forked
@@ -25,15 +28,14 @@ Ints = npt.NDArray[np.int64]
 config: Any = numba.config
 
 # Fast maths without the flags that assume finite numbers: NaN in gives NaN out.
-_njit: Any = partial(
-    numba.njit, fastmath={"contract", "reassoc"}, error_model="numpy", no_cfunc_wrapper=True
-)
+_ARITHMETIC: Any = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
 # Called from kernels only, so they need no Python wrapper and no cache entry of their own.
-inner = partial(_njit, no_cpython_wrapper=True)
+inner: Any = partial(numba.njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_ARITHMETIC)
 inlined = inner(forceinline=True)
 
 # Numba's cache watches only a function's own file, but a kernel holds code from all of these.
-_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+_FILES = sorted(Path(__file__).parent.glob("*.py"))
+_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, _FILES))).hexdigest()[:12]
 _pool = threading.Lock()  # held while a kernel runs on Numba's threads
 
 if sys.platform == "darwin" and config.THREADING_LAYER == "default":
@@ -46,62 +48,107 @@ def threads() -> int:
     return 1 if forked.is_set() else min(torch.get_num_threads(), config.NUMBA_NUM_THREADS)
 
 
-def _all_tasks(tasks: int, *arguments: Any) -> None:
+def _borrowed(_: Any, values: Any) -> Any:
+    """A tuple of a function's arguments, with arrays that Numba keeps no reference count of.
+
+    Counting each slice takes about as long as a step's gates. The caller keeps the arrays alive.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (result,) = arguments
+        for i, kind in enumerate(values):
+            if isinstance(kind, types.Array):
+                field = [i, context.data_model_manager[kind].get_field_position("meminfo")]
+                nothing = builder.extract_value(result, field).type(None)
+                result = builder.insert_value(result, nothing, field)
+        return result
+
+    return values(values), emit
+
+
+borrowed: Any = intrinsic(_borrowed)
+
+
+@intrinsic
+def _call(_: Any, address: Any, values: Any) -> Any:
+    """Call the compiled task at `address`. A call by name would make Numba compile the task anew
+    into the parallel loop, which doubles the wait in a first run."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        unpacked = cgutils.unpack_tuple(builder, arguments[1])
+        task = ir.FunctionType(cgutils.intp_t, [value.type for value in unpacked])
+        return builder.call(builder.inttoptr(arguments[0], task.as_pointer()), unpacked)
+
+    return types.intp(address, values), emit
+
+
+def _all_tasks(address: int, tasks: int, arguments: tuple[Any, ...]) -> int:
+    call: Any = _call
+    finished = 0
     for task in prange(tasks):
-        one_task(np.int64(task), tasks, *arguments)  # type: ignore[name-defined]  # noqa: F821
+        finished += call(address, (np.int64(task), tasks) + borrowed(arguments))  # noqa: RUF005
+    return finished
 
 
 class Kernel:
-    """Compiles `function(task, tasks, *arguments)`. Calling `kernel(tasks, *arguments)` runs it for
-    each task, on as many threads as PyTorch uses, with tensors passed as arrays."""
+    """Compiles `function(task, tasks, *arguments)`, which returns True at its end.
+
+    `kernel(tasks, *arguments)` runs it for each task, on as many threads as PyTorch uses, with
+    tensors passed as arrays. The first call fixes the arguments' types.
+    """
 
     def __init__(self, function: Any) -> None:
-        name = f"{function.__module__.rpartition('.')[2]}{function.__name__}"
-        self.one_task = _compiled(function, name)
-        # A global, because Numba cannot cache a function that has `one_task` in its closure.
-        loop = FunctionType(_all_tasks.__code__, globals() | {"one_task": self.one_task})
-        self.all_tasks = _compiled(loop, f"{name}_parallel", parallel=True)
+        self.function = function
+        self.name = function.__module__.rpartition(".")[2] + function.__name__
+        self.task: Any = None
+        self.loops: dict[bool, Any] = {}  # parallel or not
 
     def __call__(self, tasks: int, *arguments: object) -> None:
-        arrays = [a.numpy() if isinstance(a, Tensor) else a for a in arguments]
+        arrays = tuple([a.numpy() if isinstance(a, Tensor) else a for a in arguments])
         # A caller that finds the pool busy does the work itself, so no thread waits for another.
-        if tasks > 1 and (count := threads()) > 1 and _pool.acquire(blocking=False):
+        if tasks > 1 and threads() > 1 and _pool.acquire(blocking=False):
             try:
-                _on_threads(count, self.all_tasks, tasks, *arrays)
+                with _as_many_threads_as_torch():
+                    self._run(True, tasks, arrays)
             finally:
                 _pool.release()
         else:
-            for task in range(tasks):
-                _run(self.one_task, task, tasks, *arrays)
+            self._run(False, tasks, arrays)
+
+    def _run(self, parallel: bool, tasks: int, arrays: tuple[object, ...]) -> None:
+        if self.task is None:
+            self.types = numba.typeof(arrays)
+            signature = types.intp(types.intp, types.intp, *self.types)
+            self.task = _compile(numba.cfunc, self.function, self.name, signature, **_ARITHMETIC)
+        if parallel not in self.loops:
+            name = f"{self.name}_{'parallel' if parallel else 'serial'}"
+            signature = types.intp(types.intp, types.intp, self.types)
+            self.loops[parallel] = _compile(
+                numba.njit, _all_tasks, name, signature, parallel=parallel, nogil=True
+            )
+        if self.loops[parallel](self.task.address, tasks, arrays) < tasks:
+            raise MemoryError(f"the kernel {self.name} could not allocate its work space")
 
 
-def _compiled(function: Any, name: str, parallel: bool = False) -> Any:
-    function.__qualname__ = f"{name}_{_SOURCES.hexdigest()[:12]}"  # names the cache's files
-    compiled = _njit(function, parallel=parallel, nogil=True)
-    with suppress(RuntimeError):  # no folder can be written to, so each process compiles
-        compiled.enable_caching()
-    return compiled
+def _compile(compiler: Any, function: Any, name: str, signature: Any, **options: Any) -> Any:
+    copy = FunctionType(function.__code__, function.__globals__)
+    copy.__qualname__ = f"{name}_{_SOURCES}"  # names the cache's files
+    try:
+        return compiler(signature, cache=True, **options)(copy)
+    except (RuntimeError, OSError, EOFError, UnpicklingError):  # read-only, full or damaged cache
+        return compiler(signature, **options)(copy)
 
 
-def _on_threads(count: int, compiled: Callable[..., None], *arguments: object) -> None:
-    """Run on `count` threads, and leave PyTorch's and Numba's thread counts as they were."""
+@contextmanager
+def _as_many_threads_as_torch() -> Iterator[None]:
+    """Give Numba as many threads as PyTorch has, and leave both counts as they were."""
     of_torch, of_numba = torch.get_num_threads(), numba.get_num_threads()
     if torch.get_num_threads() != of_torch:  # Numba has just started its pool
         torch.set_num_threads(of_torch)
-    if count == of_numba:
-        return _run(compiled, *arguments)
-    numba.set_num_threads(count)
+    if differ := threads() != of_numba:
+        numba.set_num_threads(threads())
     try:
-        return _run(compiled, *arguments)
+        yield
     finally:
-        numba.set_num_threads(of_numba)
-
-
-def _run(compiled: Any, *arguments: object) -> None:
-    try:
-        compiled(*arguments)
-    except (EOFError, UnpicklingError):  # a damaged cache file
-        compiled.recompile()
-        compiled(*arguments)
-    except OSError:  # a full disk: the kernel is compiled, and only saving it has failed
-        compiled(*arguments)
+        if differ:
+            numba.set_num_threads(of_numba)

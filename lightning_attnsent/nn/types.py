@@ -12,10 +12,10 @@ Share = Annotated[float, Ge(0), Lt(1)]
 
 
 class Embedded(NamedTuple):
-    """Token vectors: (batch, time, size), or (distinct, size) with an `index` (batch, time).
+    """Token vectors: (batch, time, size), or a table (words, size) with an `index` (batch, time).
 
-    A batch of reviews holds each word about four times, so the second form saves most of the work
-    that depends on the word alone.
+    A batch of reviews holds each word about four times. From the second form, the kernels do the
+    work that depends on the word alone only once.
     """
 
     vectors: Tensor

@@ -34,6 +34,7 @@ Device = Annotated[str, Option(help="cpu, cuda or mps.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Html = Annotated[Path | None, Option(help="Also write a page to this file.")]
 TextColumn = Annotated[str | None, Option(help="Name or number, if it is not obvious.")]
+LabelMap = Annotated[str | None, Option(help="As in training: '{1:negative,3:null,5:positive}'.")]
 Encoding = Annotated[str | None, Option(help="The input's encoding, such as cp1250.")]
 Input = Annotated[Path | None, Option(help="A file of texts, or - for standard input.")]
 Output = Annotated[Path | None, Option(help="The file to write. Default: CSV on standard output.")]
@@ -144,9 +145,7 @@ def evaluate(
     input: Annotated[Path, Option(help="A file of labelled texts, or - for standard input.")],
     text_column: TextColumn = None,
     label_column: TextColumn = None,
-    label_map: Annotated[
-        str | None, Option(help="As in training: '{1:negative,3:null,5:positive}'.")
-    ] = None,
+    label_map: LabelMap = None,
     encoding: Encoding = None,
     as_json: Json = False,
     device: Device = "cpu",
@@ -155,37 +154,93 @@ def evaluate(
     """Score a model on a labelled file."""
     predictor = _load(run, allow, device)
     from lightning_attnsent.inference.evaluating import evaluate_file
-    from lightning_attnsent.reporting.terminal import say, score_line
+    from lightning_attnsent.reporting.terminal import say, score_line, show_classes
 
     scores = evaluate_file(predictor, input, text_column, label_column, label_map, encoding)
     if as_json:
         print(json.dumps(scores, indent=2))
     else:
-        say(score_line(scores, int(scores["rows"])))
+        say(score_line(scores, int(scores["rows"])), "")
+        show_classes(scores)
+
+
+@app.command()
+def summarize(
+    run: Run,
+    input: Annotated[Path, Option(help="A file of texts, or - for standard input.")],
+    by: Annotated[str | None, Option(help="A column, such as the shop or the date.")] = None,
+    text_column: TextColumn = None,
+    encoding: Encoding = None,
+    as_json: Json = False,
+    html: Html = None,
+    device: Device = "cpu",
+    allow: Allow = None,
+) -> None:
+    """Estimate each class's share of a file without labels, and find the phrases behind it."""
+    predictor = _load(run, allow, device)
+    from lightning_attnsent.inference.summarizing import summarize_file
+    from lightning_attnsent.reporting.summary import show_summary, summary_page
+
+    summary = summarize_file(predictor, input, by, text_column, encoding)
+    if as_json:
+        print(json.dumps(asdict(summary), indent=2, ensure_ascii=False))
+    else:
+        show_summary(summary)
+    if html:
+        write_text(html, summary_page(summary, predictor.explain))
 
 
 @app.command()
 def compare(
     directory: Annotated[Path, Argument(help="A folder with runs below it.")],
+    metric: Annotated[
+        str | None,
+        Option(
+            help="accuracy, macro_f1, auroc, loss or mean_absolute_error. "
+            "Default: a search's objective, or else accuracy."
+        ),
+    ] = None,
+    input: Annotated[
+        Path | None, Option(help="Score the runs on this labelled file, not on their test rows.")
+    ] = None,
+    text_column: TextColumn = None,
+    label_column: TextColumn = None,
+    label_map: LabelMap = None,
+    encoding: Encoding = None,
     as_json: Json = False,
     markdown: Annotated[bool, Option("--markdown", help="Print Markdown.")] = False,
+    latex: Annotated[bool, Option("--latex", help="Print a booktabs table.")] = False,
     html: Html = None,
+    device: Device = "cpu",
+    allow: Allow = None,
 ) -> None:
-    """Rank the runs below a folder, and say which differences are real."""
+    """Rank the runs below a folder, say which differences are real, and refresh its pages."""
     from rich import get_console
 
     from lightning_attnsent.reporting import leaderboard
-    from lightning_attnsent.runs import comparison
+    from lightning_attnsent.runs import comparison, other_file
 
-    found = comparison.compare(directory)
+    other = None
+    if input:
+        from lightning_attnsent.data.labelled import read_labelled
+        from lightning_attnsent.inference.evaluating import parse_label_map
+
+        rows = read_labelled(input, text_column, label_column, parse_label_map(label_map), encoding)
+        other = other_file.OtherFile(input, rows, device, allow or ())
+    found = comparison.compare(directory, metric, other)
     if as_json:
         print(found.to_json())
     elif markdown:
         print(leaderboard.comparison_markdown(found))
+    elif latex:
+        print(leaderboard.comparison_latex(found), end="")
     else:
         get_console().print(leaderboard.comparison_text(found))
+    sys.stdout.flush()  # the page's heatmaps may take seconds
+    stream = sys.stderr if as_json or markdown or latex else sys.stdout
+    print(leaderboard.refresh_pages(found, allow or ()), file=stream)
     if html:
-        write_text(html, leaderboard.comparison_html(found))
+        leaderboard.write_html(found, html, allow or ())
 
 
 @app.command()

@@ -87,6 +87,15 @@ def test_an_emoji_survives_output_that_was_opened_as_cp1252(trained, attnsent, m
     assert "😍".encode() in redirected.buffer.getvalue()
 
 
+def test_summarize_prints_json_or_text_and_writes_a_page(trained, attnsent, tmp_path):
+    command = ["summarize", trained, "--input", trained / "predictions.csv", "--by", "label"]
+    groups = json.loads(attnsent(*command, "--json"))["groups"]
+    positive = {name: group["classes"]["positive"]["share"] for name, group in groups.items()}
+    assert positive["negative"] < 0.25 and positive["positive"] > 0.75
+    assert "95% interval" in attnsent(*command, "--html", tmp_path / "summary.html")
+    assert "Shares by group" in (tmp_path / "summary.html").read_text()
+
+
 def test_compare_finds_the_run(trained, attnsent):
     assert "best.ckpt" in attnsent("compare", trained, "--json")
 

@@ -21,6 +21,7 @@ _CANDIDATES = 12  # are tried for each phrase that is wanted
 _TRIALS = 8  # texts from which a candidate is deleted
 _CONTEXT = 120  # characters on each side of a candidate that the model then reads
 _MIN_EFFECT = 0.2  # in log-odds
+_FREQUENT = 0.08  # of the texts hold a word that several listed phrases may share
 _EXAMPLE_CHARACTERS = 80
 
 # Links, handles and markup match whole, so that their parts are not taken for words.
@@ -50,8 +51,8 @@ def _runs(text: str) -> Iterator[tuple[Words, int, int, bool]]:
         clause_start = last + 1 if closes else clause_start
 
 
-def _whole_phrases(texts: list[str]) -> tuple[list[Words], csr_array]:
-    """The runs that can stand alone, and which texts hold them (texts, phrases).
+def _whole_phrases(texts: list[str]) -> tuple[list[Words], csr_array, set[str]]:
+    """The runs that can stand alone, which texts hold them (texts, phrases), and frequent words.
 
     This needs no list of stop words. "Lost my" is not whole as it hardly ever ends a clause, and
     "hold" is not where it mostly comes as "on hold".
@@ -69,7 +70,8 @@ def _whole_phrases(texts: list[str]) -> tuple[list[Words], csr_array]:
     held = [sorted({column[w] for w, *_ in _runs(text) if w in column}) for text in texts]
     columns = np.array([i for row in held for i in row], int)
     cells = np.ones(len(columns)), columns, np.cumsum([0, *map(len, held)])
-    return list(column), csr_array(cells, shape=(len(texts), len(column)))
+    frequent = {w[0] for w, n in holding.items() if len(w) == 1 and n > _FREQUENT * len(texts)}
+    return list(column), csr_array(cells, shape=(len(texts), len(column))), frequent
 
 
 class PhraseFinder:
@@ -78,7 +80,7 @@ class PhraseFinder:
     def __init__(self, predictor: Predictor, texts: list[str], stands_for: Weights) -> None:
         self.predictor, self.texts, self.stands_for = predictor, texts, stands_for
         self.predicted = predictor.decide(predictor.probabilities(texts))
-        self.phrases, self.holds = _whole_phrases(texts)
+        self.phrases, self.holds, self.frequent_words = _whole_phrases(texts)
         self._holders = self.holds.tocsc()
         self._effect = cache(self._measure_effect)
 
@@ -87,30 +89,28 @@ class PhraseFinder:
         members = rows[self.predicted[rows] == target]
         in_rows, in_class = (self.stands_for[r] @ self.holds[r] for r in (rows, members))
         common = np.flatnonzero(self.holds[members].sum(axis=0) >= _MIN_TEXTS)
-        # By how many standard deviations the class exceeds its usual share of the holders.
-        usual = min(np.mean(self.predicted == target), 0.8)  # a file may hold one class alone
-        typical = (in_class - usual * in_rows)[common] / np.sqrt(in_rows[common])
+        # A phrase is typical by as much as more of its texts are in the class than is usual. The
+        # cap serves a file that holds one class alone.
+        usual = min(np.average(self.predicted == target, weights=self.stands_for), 0.8)
+        typical = (in_class - usual * in_rows)[common] / in_rows[common] ** 0.3
         typical *= [0.6 if len(self.phrases[i]) == 1 else 1 for i in common]  # a word says less
         strength = {
             int(common[at]): typical[at] * self._effect(common[at], target)
             for at in np.argsort(-typical)[: _CANDIDATES * count]
             if typical[at] > 0 and self._effect(common[at], target) >= _MIN_EFFECT
         }
-        found: dict[str, Phrase] = {}
+        found: list[Phrase] = []
+        used: set[str] = set()  # so that "worst airline" does not follow "the worst"
         for i in sorted(strength, key=lambda i: -strength[i]):
-            spaced = f" {' '.join(self.phrases[i])} "
-            if len(found) < count and not any(
-                spaced in other or other in spaced for other in found
-            ):
+            words = set(self.phrases[i])
+            if len(found) < count and not used & (words - self.frequent_words or words):
+                used |= words
                 texts = [self.texts[row] for row in np.intersect1d(self._rows_with(i), members)]
                 example = min(texts, key=lambda text: abs(len(text) - _EXAMPLE_CHARACTERS))
-                start, end = self._place(i, example)
-                typed, effect = (
-                    " ".join(example[start:end].lower().split()),
-                    self._effect(i, target),
-                )
-                found[spaced] = Phrase(typed, round(in_rows[i]), round(effect, 2), example)
-        return list(found.values())
+                typed = " ".join(example[slice(*self._place(i, example))].lower().split())
+                effect = round(self._effect(i, target), 2)
+                found.append(Phrase(typed, round(in_rows[i]), effect, example))
+        return found
 
     def _rows_with(self, phrase: int) -> Ints:
         return self._holders.indices[slice(*self._holders.indptr[phrase : phrase + 2])]

@@ -32,11 +32,12 @@ def estimate_shares(probabilities: Floats, facts: Facts) -> Shares:
 
 def _likeliest_shares(probabilities: Floats, trained: Floats) -> Floats:
     """Adjust the probabilities to the shares, and take their mean as the new shares, until these
-    settle (Saerens, Latinne and Decaestecker, 2002)."""
+    settle (Saerens, Latinne and Decaestecker, 2002). Half a text is added to each class, or a
+    few texts would give shares of 0 and 1."""
     shares = trained
     for _ in range(_MAX_STEPS):
         ratios = (shares / trained).astype(probabilities.dtype)
-        totals = ratios * ((1 / (probabilities @ ratios)) @ probabilities)
+        totals = ratios * ((1 / (probabilities @ ratios)) @ probabilities) + 0.5
         previous, shares = shares, totals.astype(float) / totals.sum()
         if abs(shares - previous).max() < _PRECISION:
             break

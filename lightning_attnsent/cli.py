@@ -37,6 +37,7 @@ TextColumn = Annotated[str | None, Option(help="Name or number, if it is not obv
 LabelMap = Annotated[str | None, Option(help="As in training: '{1:negative,3:null,5:positive}'.")]
 Encoding = Annotated[str | None, Option(help="The input's encoding, such as cp1250.")]
 Input = Annotated[Path | None, Option(help="A file of texts, or - for standard input.")]
+LabelledInput = Annotated[Path, Option(help="A file of labelled texts, or - for standard input.")]
 Output = Annotated[Path | None, Option(help="The file to write. Default: CSV on standard output.")]
 
 _SERVED_MODEL = "ATTNSENT_SERVED_MODEL"  # the variable that tells the workers what to load
@@ -142,7 +143,7 @@ def explain(
 @app.command()
 def evaluate(
     run: Run,
-    input: Annotated[Path, Option(help="A file of labelled texts, or - for standard input.")],
+    input: LabelledInput,
     text_column: TextColumn = None,
     label_column: TextColumn = None,
     label_map: LabelMap = None,
@@ -165,6 +166,31 @@ def evaluate(
 
 
 @app.command()
+def audit(
+    input: LabelledInput,
+    overrides: Annotated[
+        list[str] | None, Argument(help="Training settings, such as embedding=learned.")
+    ] = None,
+    output: Output = None,
+    text_column: TextColumn = None,
+    label_column: TextColumn = None,
+    label_map: LabelMap = None,
+    encoding: Encoding = None,
+) -> None:
+    """Write the rows of a labelled file, likeliest wrong label first."""
+    with quick_imports():
+        from lightning_attnsent.inference.evaluating import parse_label_map
+        from lightning_attnsent.integrations.composing import compose_settings
+        from lightning_attnsent.nn.kernels import tune_process
+        from lightning_attnsent.training.audit import audit_file
+
+    tune_process()
+    settings = compose_settings(["experiment=audit", *(overrides or [])])
+    mapping = parse_label_map(label_map)
+    audit_file(settings, input, output, text_column, label_column, mapping, encoding)
+
+
+@app.command()
 def summarize(
     run: Run,
     input: Annotated[Path, Option(help="A file of texts, or - for standard input.")],
@@ -177,6 +203,8 @@ def summarize(
     allow: Allow = None,
 ) -> None:
     """Estimate each class's share of a file without labels, and find the phrases behind it."""
+    if html and html.resolve() == input.resolve():
+        raise UserError(f"{html} is the input. Give --html another name.")
     predictor = _load(run, allow, device)
     from lightning_attnsent.inference.summarizing import summarize_file
     from lightning_attnsent.reporting.summary import show_summary, summary_page

@@ -8,6 +8,7 @@ import pytest
 from lightning_attnsent import UserError
 from lightning_attnsent.cli import main
 from lightning_attnsent.errors import import_extra
+from lightning_attnsent.tables.writers import read_back
 
 
 @pytest.fixture
@@ -94,6 +95,13 @@ def test_summarize_prints_json_or_text_and_writes_a_page(trained, attnsent, tmp_
     assert positive["negative"] < 0.25 and positive["positive"] > 0.75
     assert "95% interval" in attnsent(*command, "--html", tmp_path / "summary.html")
     assert "Shares by group" in (tmp_path / "summary.html").read_text()
+    assert "is the input" in attnsent(*command, "--html", trained / "predictions.csv")
+
+
+def test_audit_writes_every_row_of_its_input(trained, attnsent, tiny, tmp_path):
+    source, output = trained / "predictions.csv", tmp_path / "audited.csv"
+    attnsent("audit", "--input", source, "--output", output, "embedding=learned", *tiny)
+    assert sorted(*read_back(output, "text")) == sorted(*read_back(source, "text"))
 
 
 def test_compare_finds_the_run(trained, attnsent):

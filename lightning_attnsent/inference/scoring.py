@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from pathlib import Path
 
-from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.results import Explanation, Prediction
 from lightning_attnsent.inference.streaming import console, in_blocks, open_texts
 from lightning_attnsent.tables.columns import Row, as_text, distinct_names
-from lightning_attnsent.tables.reader import STDIN
-from lightning_attnsent.tables.writers import write_rows
+from lightning_attnsent.tables.writers import check_output, write_rows
 from lightning_attnsent.text.chunks import blocks
 
 DECIMALS = 6
@@ -31,8 +29,7 @@ def score_file(
 
     With `explain`, each row also gets its strongest words for and against the prediction.
     """
-    if output is not None and _is_input(output, source):
-        raise UserError(f"{output} is the input. Give --output another name.")
+    check_output(output, source)
     counts = Counter(rows=0)
 
     def results(prediction: Prediction) -> Row:
@@ -75,9 +72,3 @@ def _strongest_words(
     for few in blocks(texts, 256):  # an explanation holds an object for every word
         for explanation in explain(few):
             yield [", ".join(explanation.strongest(sign)) for sign in (1, -1)]
-
-
-def _is_input(output: Path, source: Path) -> bool:
-    """True also through a link, or where the shell redirects the file to standard input."""
-    original = Path("/dev/stdin") if source == STDIN else source
-    return output.exists() and original.exists() and output.samefile(original)

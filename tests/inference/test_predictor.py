@@ -82,7 +82,7 @@ def three_classes(trained, predictor):
     )
     torch.manual_seed(0)
     network = card.build()
-    network.evidence.counts.random_(30)
+    network.evidence.ratios.random_(-30, 30)
     network.temperature.fill_(0.05)
     return Predictor(network, predictor.tokenizer, card.labels)
 

@@ -13,4 +13,5 @@ command:  # put fixed overrides, such as data=yelp, before the last line
   - ${env}
   - ${interpreter}
   - ${program}
+  - report.test=false  # so that test scores cannot influence the choice
   - ${args_no_hyphens}

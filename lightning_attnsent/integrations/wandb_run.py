@@ -115,7 +115,7 @@ def _say_what_is_logged(run: wandb.Run, shared: bool) -> None:
 @contextmanager
 def _finishing(run: wandb.Run, folder: RunFolder) -> Iterator[None]:
     """End the run with the block's outcome, and say how to upload whatever is left."""
-    sync, exit_code = f"attnsent sync {shlex.quote(str(folder.path))}", 1
+    path, exit_code = shlex.quote(str(folder.path)), 1
     try:
         yield
         exit_code = 0
@@ -124,10 +124,10 @@ def _finishing(run: wandb.Run, folder: RunFolder) -> Iterator[None]:
         raise
     finally:
         if run.offline:
-            say(f"W&B ran offline. To upload this run: {sync}")
+            say(f"W&B ran offline. To upload this run: wandb sync {path}/wandb/offline-run-*")
         elif not run.disabled:
             say(f"W&B: {run.url} (uploading for up to {run.settings.finish_timeout:.0f} s)")
         try:
             run.finish(exit_code)
         except TimeoutError:
-            say(f"W&B has not got everything yet. To send the rest: {sync} --include-online")
+            say(f"W&B is incomplete. To upload the rest: attnsent sync {path} --include-online")

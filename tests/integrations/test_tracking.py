@@ -112,7 +112,7 @@ def test_an_outage_at_the_start_goes_on_offline(train, service, monkeypatch, cap
     (log,) = wandb_logs(train(*SMALL, "logger=wandb", "trainer.max_epochs=1"))
     assert "test/accuracy" in summary(log)
     assert "goes on offline" in (printed := capsys.readouterr().out)
-    assert "attnsent sync" in printed.splitlines()[-1]
+    assert "wandb sync" in printed.splitlines()[-1]
 
 
 def test_an_outage_at_the_end_is_bounded_and_loses_no_score(train, service, monkeypatch, capsys):

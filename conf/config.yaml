@@ -8,6 +8,7 @@ defaults:
   - data: sample
   - trainer: auto
   - logger: wandb
+  - defaults_for: null  # set to teacher or init when that key is given
   - experiment: null
   - sweep: null
   - override hydra/job_logging: none
@@ -15,8 +16,10 @@ defaults:
 
 seed: 0  # fixes the split, the initial weights and the order of the batches
 resume: null  # a run's folder, to continue that run
-teacher: null
-init: null
+teacher: null  # labels the unlabelled text: contextual, a run, or a Hugging Face classifier
+init: null  # a run whose weights this one starts from, or general
+general_path: null  # a local copy of IMDB's archive, for building init=general
+allow: []  # classes from outside this package that the teacher or init may build
 
 data:
   batch_size: 32  # on each device
@@ -29,6 +32,15 @@ data:
     test_rows: null
     folds: null  # cross-validation: cut the rows into this many parts,
     fold: null  # and test on this one, counted from 0
+
+distillation:  # with a teacher
+  sentences: false  # cut the unlabelled and the training texts into sentences
+  max_characters: null  # leave out longer texts or sentences
+  max_texts: null  # a random subset
+  temperature: 2.0  # divides the teacher's logits, so that the student also learns its doubts
+  labelled_share: 0.1  # repeat the labelled rows until they are this share of the unlabelled ones
+  use_labels: true  # false ignores the data's labels
+  trained_first: {}  # teachers that this run trains, each with the settings in which it differs
 
 ngram_evidence: 0  # add naive-Bayes evidence of n-grams up to this length to each token's vector
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
@@ -16,7 +17,7 @@ from lightning_attnsent.text.tokens import Tokens
 class Batch(NamedTuple):
     tokens: Tensor  # (batch, time)
     lengths: Tensor  # (batch)
-    targets: Tensor  # (batch)
+    targets: Tensor  # (batch), or a teacher's probabilities (batch, classes)
     rows: Tensor  # (batch), positions in the corpus
 
 
@@ -25,7 +26,7 @@ class Batches(Dataset[Batch]):
     """Indexed by a whole batch's rows at once."""
 
     tokens: Tokens
-    targets: Ints
+    targets: npt.NDArray[np.number]
 
     def __getitem__(self, rows: Ints) -> Batch:
         arrays = self.tokens.padded(rows), self.tokens.lengths[rows], self.targets[rows], rows

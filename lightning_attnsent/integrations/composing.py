@@ -11,7 +11,8 @@ from omegaconf import DictConfig
 
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.integrations.arguments import for_hydra
-from lightning_attnsent.runs.identity import plain
+from lightning_attnsent.integrations.earlier import adopt_layers
+from lightning_attnsent.runs.identity import make_paths_absolute, plain
 from lightning_attnsent.training.settings import Settings, parse
 
 _one_at_a_time = threading.Lock()  # Hydra's state belongs to the whole process
@@ -19,7 +20,11 @@ _one_at_a_time = threading.Lock()  # Hydra's state belongs to the whole process
 
 def compose_settings(overrides: Sequence[str] = ()) -> Settings:
     """The settings that `attnsent train OVERRIDES` would use."""
-    return parse(plain(compose_config(overrides)))
+    config = compose_config(overrides)
+    make_paths_absolute(config)
+    if config.init is not None:
+        adopt_layers(config, overrides)
+    return parse(plain(config))
 
 
 def compose_config(overrides: Sequence[str], with_hydra: bool = False) -> DictConfig:

@@ -14,10 +14,11 @@ from lightning_attnsent.storage import BEST_CHECKPOINT, digest, key_of
 
 RELEASE = 2  # rises when the same settings begin to train another model
 LABELLED_PATHS = ("data.path", "data.val_path", "data.test_path")
-PATHS = (*LABELLED_PATHS, "data.unlabelled_path", "embedding.path")
-NAMES_OR_PATHS = ("embedding.name", "teacher", "init")
+PATHS = (*LABELLED_PATHS, "data.unlabelled_path", "embedding.path", "general_path")
+_TEACHERS_ENCODER = "distillation.trained_first.contextual.embedding.name"
+NAMES_OR_PATHS = ("embedding.name", "teacher", "init", _TEACHERS_ENCODER)
 COSMETIC = (
-    *("hydra.", "logger.", "report.", "callbacks.pruning.", "resume"),
+    *("hydra.", "logger.", "report.", "callbacks.pruning.", "resume", "general_path"),
     *("trainer.enable_progress_bar", "trainer.log_every_n_steps"),
 )
 # A record holds these beside its settings: seed, fold, a digest of the rows, and the device used.
@@ -49,7 +50,7 @@ def comparable_settings(config: DictConfig) -> dict[str, Any]:
     contents = {
         f"{key}.content": _content(paths)
         for key, paths in _input_paths(config).items()
-        if key not in LABELLED_PATHS
+        if key not in (*LABELLED_PATHS, *COSMETIC)
     }
     return settings | contents | {"release": RELEASE}
 
@@ -69,7 +70,8 @@ def _input_paths(config: DictConfig) -> dict[str, list[Path]]:
         if (value := OmegaConf.select(config, key)) is not None:
             names = value if OmegaConf.is_list(value) else [value]
             paths = [Path(str(name)).expanduser() for name in names]
-            if paths and (key in PATHS or all(map(os.path.exists, paths))):
+            reserved = (key, value) in (("teacher", "contextual"), ("init", "general"))
+            if paths and not reserved and (key in PATHS or all(map(os.path.exists, paths))):
                 found[key] = paths
     return found
 

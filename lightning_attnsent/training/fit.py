@@ -1,10 +1,13 @@
 """From settings and data to a trained model: the one path of the command line and of Python."""
 
+import copy
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,22 +15,28 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.loggers import Logger
 
-from lightning_attnsent.checkpoint import Model, ModelCard, Spec
+from lightning_attnsent import nn, training
+from lightning_attnsent.checkpoint import Model, ModelCard, Spec, load_model
 from lightning_attnsent.data.datamodule import SentimentData
-from lightning_attnsent.data.sources import Source
+from lightning_attnsent.data.sources import InMemory, Source
 from lightning_attnsent.data.splits import Rows
+from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.running import probabilities_of
 from lightning_attnsent.metrics import Outcome
 from lightning_attnsent.nn.kernels import set_fast
+from lightning_attnsent.storage import cached
 from lightning_attnsent.text.vocabulary import Stored
+from lightning_attnsent.training import continuing
 from lightning_attnsent.training.averaging import WeightAveraging
 from lightning_attnsent.training.checkpointing import CheckpointFiles, KeepBest
+from lightning_attnsent.training.distillation import teach
 from lightning_attnsent.training.embeddings import attach_cache
 from lightning_attnsent.training.hardware import build_trainer, choose_accelerator
 from lightning_attnsent.training.history import History, best_row
 from lightning_attnsent.training.module import SentimentModule, describe_model
 from lightning_attnsent.training.progress import ProgressBar
 from lightning_attnsent.training.settings import Node, Settings, factory
+from lightning_attnsent.training.teachers import RunTeacher, Teacher, open_teacher
 
 log = logging.getLogger(__name__)
 
@@ -64,20 +73,58 @@ def load_data(
 ) -> SentimentData:
     """The rows of `source`, or of the settings' own, split and tokenized.
 
-    A `resumed` model keeps the tokenizer that it began with.
+    A `resumed` model keeps the tokenizer that it began with, and so does one that starts from
+    `init`. A `teacher` reads the unlabelled texts here.
     """
+    earlier = load_model(settings.init, settings.allow).card if settings.init else None
+    card = resumed or earlier
     data = SentimentData(
         source or factory("data", settings.data.source)(),
-        Stored(resumed.tokenizer) if resumed else factory("tokenizer", settings.tokenizer)(),
+        Stored(card.tokenizer) if card else factory("tokenizer", settings.tokenizer)(),
         factory("data.split", settings.data.split)(),
         settings.data.batch_size,
         settings.data.max_tokens,
         settings.seed,
     )
+    if not settings.teacher or (settings.distillation.use_labels and data.source.has_labels):
+        data.divide(data.source.load())
+        if earlier:
+            continuing.account_for(earlier, data)
+    if settings.teacher:
+        teach(data, settings.distillation, partial(_find_teacher, settings, data))
+    elif data.source.unlabelled_path:
+        log.warning("data.unlabelled_path is not read, as there is no teacher=.")
     data.setup()
     for line in data.describe():
         log.info(line)
     return data
+
+
+def _find_teacher(settings: Settings, data: SentimentData) -> Teacher:
+    """A teacher that is trained first is kept in the cache, so that its outputs stay valid."""
+    name, device = str(settings.teacher), choose_accelerator(settings.trainer.accelerator)
+    if (changes := settings.distillation.trained_first.get(name)) is None:
+        return open_teacher(name, device, settings.allow)
+    if not hasattr(data, "splits"):
+        raise UserError(
+            f"teacher={name} is trained on labelled rows, and there are none. Add data.path=FILE, "
+            "or name a run or a Hugging Face classifier as the teacher."
+        )
+    own = settings.of_teacher(changes)
+
+    def train(path: Path) -> None:
+        log.info(f"Training the teacher ({name}) on {len(data.splits.train):,} rows.")
+        rows = copy.copy(data)
+        rows.recipe = rows.recipe if own.init else factory("tokenizer", own.tokenizer)()
+        rows.batch_size = own.data.batch_size
+        rows.tokenize()
+        fit(own, rows).model.save(path)
+
+    splits = data.splits
+    files = [Path(path) for path in (own.embedding.get("name"), own.init) if path]
+    recipe = own.model_dump(exclude={"logger", "report"})
+    key = [recipe, files, splits.digest(), splits.train, splits.val, training, nn]
+    return cached("teachers", key, train, lambda path: RunTeacher(path, device, settings.allow))
 
 
 def fit(
@@ -111,9 +158,13 @@ def fit(
         )
         trainer.fit(module, datamodule=data, ckpt_path=files.last if files and resumed else None)
     module.network.load_state_dict(best.weights)
-    return _with_validation_facts(
-        Fitted(Model(module.card, module.network.cpu().eval()), history.rows), data
-    )
+    model = Model(module.card, module.network.cpu().eval())
+    fitted = _with_validation_facts(Fitted(model, [*map(data.renamed, history.rows)]), data)
+    if isinstance(model.network.embedding, nn.ContextualEmbedding) and isinstance(
+        data.source, InMemory
+    ):
+        model.network.embedding.store = None  # or it would grow with every prediction
+    return fitted
 
 
 def _with_validation_facts(fitted: Fitted, data: SentimentData) -> Fitted:
@@ -132,9 +183,10 @@ def build_module(
     settings: Settings, data: SentimentData, resumed: ModelCard | None = None
 ) -> SentimentModule:
     """A module that is ready to train. That of a `resumed` model gets its weights later."""
-    if resumed:
-        module = SentimentModule(resumed, data, settings)
-        attach_cache(module.network.embedding, resumed.pretrained)
+    earlier = load_model(settings.init, settings.allow) if settings.init else None
+    if card := resumed or (earlier and continuing.card_after(earlier.card, settings, data)):
+        module = SentimentModule(card, data, settings)
+        attach_cache(module.network.embedding, card.pretrained)
     else:
         embedding = factory("embedding", settings.embedding)()
         embedding.prepare(data)
@@ -149,11 +201,16 @@ def build_module(
         module = SentimentModule(card, data, settings)
         for line in embedding.start(module.network.embedding, data):
             log.info(line)
-    network = module.network
+    network, facts = module.network, replace(card.facts, seen=data.seen.pack())
+    module.card = replace(card, facts=facts)
+    if isinstance(network.embedding, nn.ContextualEmbedding) and isinstance(data.source, InMemory):
+        network.embedding.store = {}  # texts from Python leave no file behind
+    set_fast(network, settings.fast_kernels)
+    if earlier:
+        continuing.start_from(earlier, module, data)
     layers = (type(layer).__name__ for layer in network.children())
     parameters = sum(p.numel() for p in network.parameters())
     log.info(f"Network: {', '.join(layers)}. Parameters: {parameters:,}.")
-    set_fast(network, settings.fast_kernels)
     if choose_accelerator(settings.trainer.accelerator) == "cpu":
         network.warm_up()
     return module

@@ -72,6 +72,16 @@ class Stopping(_Section):
         )
 
 
+class Distillation(_Section):
+    sentences: bool
+    max_characters: Size | None
+    max_texts: Size | None
+    temperature: Annotated[float, Gt(0)]
+    labelled_share: Annotated[float, Ge(0)]
+    use_labels: bool
+    trained_first: dict[str, dict[str, Any]]
+
+
 class TrainerOptions(pydantic.BaseModel, extra="allow"):
     """Other keys go to Lightning's Trainer as they are."""
 
@@ -110,13 +120,16 @@ class Learning(pydantic.BaseModel):
     favour_rare_classes: Annotated[float, Ge(0), Le(2)]
 
 
-class Settings(Learning, extra="forbid"):
+class Settings(Learning, extra="forbid", coerce_numbers_to_str=True):
     """All that `conf/config.yaml` and its groups hold."""
 
     seed: Annotated[int, Ge(0), Lt(2**32)]
     resume: Any
-    teacher: Any
-    init: Any
+    teacher: str | None
+    init: str | None
+    general_path: str | None
+    allow: list[str]
+    distillation: Distillation
     data: Data
     tokenizer: Node
     embedding: Node
@@ -130,6 +143,15 @@ class Settings(Learning, extra="forbid"):
     logger: Logger
     report: Report
     callbacks: dict[str, Node]
+
+    def of_teacher(self, changes: Node) -> "Settings":
+        """The settings of a teacher that is trained first, in this process."""
+        config = self.model_dump() | {"teacher": None, "callbacks": {}}
+        config["trainer"] |= {"devices": 1, "num_nodes": 1, "strategy": "auto"}
+        for key, value in changes.items():
+            is_part = isinstance(value, dict) and "_target_" not in value
+            config[key] = config[key] | value if is_part else value
+        return parse(config)
 
 
 def parse(config: Node) -> Settings:

@@ -1,0 +1,8 @@
+# @package _global_
+# Chosen whenever init= is given: a few careful epochs. The layers are the earlier model's.
+embedding: {frozen: null}  # null leaves the token table frozen or trained, as it was
+ngram_evidence: null  # as in the earlier model
+optimizer: {lr: 0.001}
+regularization: {dropout: 0.0, word_dropout: 0.1, adversarial: 0.0}
+stopping: {patience: 1, min_steps: 50}
+trainer: {max_epochs: 10}

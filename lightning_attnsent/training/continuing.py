@@ -1,0 +1,97 @@
+"""`init=`: starting from the weights of an earlier model."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+
+from lightning_attnsent.checkpoint import Model, ModelCard
+from lightning_attnsent.data.datamodule import SentimentData
+from lightning_attnsent.data.seen import Seen
+from lightning_attnsent.tables.columns import label_key
+from lightning_attnsent.training.module import SentimentModule, describe_model
+from lightning_attnsent.training.settings import Settings
+
+_HEAD_ROWS = 5000  # on which a head for new classes is fitted
+
+
+def account_for(earlier: ModelCard, data: SentimentData) -> None:
+    """Keep the earlier model's training texts out of validation, and count those in the test."""
+    if not earlier.facts.seen:
+        data.corpus.caveats.append(
+            "It is not known which texts the earlier model was trained on. If validation or test "
+            "texts were among them, these scores are too high."
+        )
+    data.inherited |= (seen := Seen.unpack(earlier.facts.seen))
+    if len(data.splits.val) and data.corpus.val is None:
+        data.splits = seen.keep_sides(data.splits)
+    for name, rows in {"validation": data.splits.val, "test": data.splits.test}.items():
+        if leaked := seen.leaked(data.splits, rows):
+            data.corpus.caveats.append(
+                f"The earlier model was trained on {leaked:,} of the {len(rows):,} {name} rows, so "
+                f"the {name} scores are too high. Keep such rows in a file of their own."
+            )
+
+
+def card_after(earlier: ModelCard, settings: Settings, data: SentimentData) -> ModelCard:
+    """The card of a model for `data` with the earlier one's layers, which `settings` hold."""
+    layers = settings.embedding, settings.encoder, settings.attention
+    card = describe_model(data, *layers, settings.ngram_evidence, earlier.pretrained)
+    return replace(card, evidence=earlier.evidence) if _keeps_evidence(earlier, card) else card
+
+
+def start_from(earlier: Model, module: SentimentModule, data: SentimentData) -> None:
+    """Copy every weight that still has its meaning into the module's new network."""
+    network = module.network
+    network.embedding.load_state_dict(earlier.network.embedding.state_dict())
+    network.attention.load_state_dict(earlier.network.attention.state_dict())
+    width = network.embedding.output_size
+    weights = earlier.network.encoder.state_dict()
+    for name, own in network.encoder.state_dict().items():
+        if own.shape != weights[name].shape:  # input weights, for other channels of evidence
+            weights[name] = torch.nn.functional.pad(
+                weights[name][:, :width], (0, own.shape[1] - width)
+            )
+    network.encoder.load_state_dict(weights)
+    if network.evidence and earlier.network.evidence and _keeps_evidence(earlier.card, module.card):
+        network.evidence.load_state_dict(earlier.network.evidence.state_dict())
+        module.held_out = None  # the new rows are not among its counts
+    if _same_classes(earlier.card, module.card):
+        network.head.load_state_dict(earlier.network.head.state_dict())
+        network.temperature.copy_(earlier.network.temperature)
+        network.calibration_bias.copy_(earlier.network.calibration_bias)
+    else:
+        _fit_head(module, data)
+
+
+def _same_classes(earlier: ModelCard, new: ModelCard) -> bool:
+    return [*map(label_key, earlier.labels)] == [*map(label_key, new.labels)]
+
+
+def _keeps_evidence(earlier: ModelCard, new: ModelCard) -> bool:
+    """Counting n-grams anew on a few rows would forget those of the many earlier ones."""
+    if not (earlier.evidence and new.evidence and _same_classes(earlier, new)):
+        return False
+    few = 2 * sum(new.facts.class_rows) < (sum(earlier.facts.class_rows) or np.inf)
+    return few and earlier.evidence["order"] == new.evidence["order"]
+
+
+@torch.no_grad()
+def _fit_head(module: SentimentModule, data: SentimentData) -> None:
+    """Logistic regression on what the earlier network makes of the texts. The gradients of a
+    random head would distort the network (Kumar et al., 2022)."""
+    network, contexts, targets = module.network, [], []
+    rows = np.random.default_rng(0).permutation(data.training_rows)[:_HEAD_ROWS]
+    with network.head.register_forward_pre_hook(lambda _, inputs: contexts.append(inputs[0])):
+        for batch in data.loader(rows):
+            network(
+                batch.tokens, batch.lengths, evidence=module.held_out and module.held_out(batch)
+            )
+            targets.append(batch.targets)
+    if len(torch.cat(targets).unique()) == network.classes:
+        fitted = LogisticRegression(C=0.1, max_iter=300).fit(
+            torch.cat(contexts), torch.cat(targets)
+        )
+        network.head.weight.copy_(torch.from_numpy(fitted.coef_))
+        network.head.bias.copy_(torch.from_numpy(fitted.intercept_))

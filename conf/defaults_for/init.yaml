@@ -1,6 +1,6 @@
 # @package _global_
 # Chosen whenever init= is given: a few careful epochs. The layers are the earlier model's.
-embedding: {frozen: null}  # null leaves the token table frozen or trained, as it was
+embedding: {frozen: null}  # null freezes a pretrained token table, and trains a learned one
 ngram_evidence: null  # as in the earlier model
 optimizer: {lr: 0.001}
 regularization: {dropout: 0.0, word_dropout: 0.1, adversarial: 0.0}

@@ -10,6 +10,7 @@ optimizer: {lr: 0.005}
 schedule: {decay: 0.7}
 regularization: {dropout: 0.0, word_dropout: 0.0, adversarial: 0.0}
 averaging: 0
+stopping: {patience: 2}
 trainer: {max_epochs: 3}
 
 distillation:

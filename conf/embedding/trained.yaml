@@ -1,6 +1,6 @@
 # @package _global_
-# A pretrained token table that training goes on to change. A teacher's student has one.
+# The table of embedding=auto, which training goes on to change. A teacher's student has this.
 defaults:
-  - minilm
+  - auto
 
-embedding: {size: 128, frozen: false}
+embedding: {frozen: false}

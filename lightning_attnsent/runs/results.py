@@ -58,7 +58,7 @@ def score_run(
         metrics |= {f"faithfulness/{key}": value for key, value in found.items()}
     if data.lesson:
         on_test = outcome.predicted if part == "test" else None
-        metrics |= side_by_side(data.lesson, predictor, data, on_test)
+        metrics |= side_by_side(data.lesson, fitted.model, predictor, data, on_test)
     return Results(data.renamed(metrics), part, rows, outcome)
 
 

@@ -45,13 +45,13 @@ class HeldOutEvidence(nn.Module):
         self.register_buffer("values", values, persistent=False)
         self.register_buffer("starts", torch.from_numpy(data.tokens.starts), persistent=False)
 
-        train, classes = data.splits.train, len(data.splits.labels)
+        train, classes = data.training_rows, len(data.splits.labels)
         counts = torch.zeros(len(evidence.ratios), classes, dtype=torch.int32)
         totals = torch.ones(classes)
         for batch in data.loader(train):
             _count(evidence.buckets(batch.tokens), batch, counts, totals, step=1)
         evidence.fill(counts, totals)
-        folds = data.splits.groups[train] % _FOLDS
+        folds = data.groups[train] % _FOLDS
         for fold in np.unique(folds):
             batches = [(b, evidence.buckets(b.tokens)) for b in data.loader(train[folds == fold])]
             other_counts, other_totals = counts.clone(), totals.clone()

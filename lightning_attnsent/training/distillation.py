@@ -6,11 +6,13 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 from scipy.special import softmax
 from tqdm.auto import tqdm
 
+from lightning_attnsent.checkpoint import Model
 from lightning_attnsent.data.datamodule import Lesson, SentimentData
 from lightning_attnsent.data.labelled import Labelled
 from lightning_attnsent.data.seen import Seen
@@ -78,15 +80,17 @@ def teach(data: SentimentData, options: Distillation, find_teacher: Callable[[],
 
 
 def side_by_side(
-    lesson: Lesson, student: Predictor, data: SentimentData, on_test: Rows | None
+    lesson: Lesson, model: Model, student: Predictor, data: SentimentData, on_test: Rows | None
 ) -> dict[str, float]:
     """The metrics that compare a student with its teacher. `on_test` are the student's classes."""
-    weights = student.network.state_dict().values()
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save(file := Path(scratch) / "student.ckpt")
+        megabytes = file.stat().st_size / 1e6
     metrics = {
         "rows/unlabelled": len(lesson.probabilities) - len(data.splits.texts),
         "teacher/megabytes": lesson.teacher_megabytes,
         "teacher/texts_per_second": lesson.teacher_speed,
-        "student/megabytes": sum(tensor.nbytes for tensor in weights) / 1e6,
+        "student/megabytes": megabytes,
         "student/texts_per_second": texts_per_second(
             student.probabilities, data, 100 * _TIMED_CHARACTERS
         ),

@@ -71,7 +71,7 @@ class Pretrained(Learned):
         raise NotImplementedError
 
     def prepare(self, data: SentimentData) -> None:
-        self._counts = data.tokens[data.splits.train].frequencies(data.tokenizer.size)
+        self._counts = data.tokens[data.training_rows].frequencies(data.tokenizer.size)
         self._tokens, self._vectors = self.read().select(data.tokenizer, self.size, self._counts)
         self.size = self._vectors.shape[1]
 

@@ -77,7 +77,7 @@ class SentimentData(LightningDataModule):
         self.corpus, self.splits = corpus, self.split(corpus, self.seed)
 
     def tokenize(self, unlabelled: Iterable[str] = ()) -> None:
-        """The vocabulary comes from the training rows and `unlabelled`, which must be rereadable."""
+        """The vocabulary comes from the training rows and from `unlabelled`, read repeatedly."""
         splits, training = self.splits, self.texts(self.splits.train)
         used = np.sort(np.concatenate([splits.train, splits.val, splits.test]))
         self.recipe = self.recipe.chosen_for([*training, *islice(unlabelled, _BLOCK)])

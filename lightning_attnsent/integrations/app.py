@@ -12,7 +12,7 @@ from typing import Any
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, read_write
 from rich import get_console
 
 from lightning_attnsent.errors import UserError, import_extra
@@ -31,6 +31,13 @@ def train(config: DictConfig, hydra_config: Any) -> dict[str, float]:
     """Run the job that Hydra composed, continue it, or find that it has finished."""
     make_paths_absolute(config)
     if config.resume is None:
+        if config.init is not None:
+            from lightning_attnsent.integrations.earlier import adopt_layers  # imports PyTorch
+
+            with read_write(hydra_config):
+                hydra_config.runtime.choices.update(
+                    adopt_layers(config, hydra_config.overrides.task)
+                )
         folder = RunFolder(Path(hydra_config.runtime.output_dir))
         run = resuming.start(folder, new_record(config, hydra_config), config)
     else:
@@ -48,7 +55,11 @@ def train(config: DictConfig, hydra_config: Any) -> dict[str, float]:
             load_run_data(run, parse(plain(run.config)))
         print(f"Already finished: {folder.path}")
         return folder.metrics()
-    record.settings = comparable_settings(run.config) | {"release": record.release}
+    settings = comparable_settings(run.config) | {"release": record.release}
+    for key in ("teacher", "init", "data.unlabelled_path"):
+        if record.settings.get(f"{key}.content") != settings.get(f"{key}.content"):
+            raise UserError(f"The files of {key} have changed since the run began. Start anew.")
+    record.settings = settings
     try:
         return execute(run)
     except (KeyboardInterrupt, SystemExit):

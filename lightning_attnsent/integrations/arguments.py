@@ -1,6 +1,8 @@
 """From a command line as people type it to one in Hydra's grammar."""
 
 import os
+import re
+from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -16,7 +18,22 @@ _NAME_KEYS = ("path", "resume", "init", "teacher", ".dir", "_column")
 def for_hydra(arguments: list[str]) -> list[str]:
     """Quote the names, and put `-m` first, as Hydra refuses it between overrides."""
     multirun = [argument for argument in arguments if argument in ("-m", "--multirun")]
-    return multirun + [_override(argument) for argument in arguments if argument not in multirun]
+    others = [_override(argument) for argument in arguments if argument not in multirun]
+    return multirun + with_defaults(others)
+
+
+def with_defaults(arguments: Sequence[str]) -> list[str]:
+    """`teacher=` and `init=` are plain values, yet each brings its file of conf/defaults_for.
+
+    A sweep in which only some jobs have the value adds the file job by job.
+    """
+    keys = [argument.partition("=")[0] for argument in arguments]
+    for key in ("teacher", "init"):
+        if key in keys and "defaults_for" not in keys:
+            at = keys.index(key)
+            if "null" not in re.split("[=,() ]", arguments[at]):
+                return [*arguments[:at], f"defaults_for={key}", *arguments[at:]]
+    return [*arguments]
 
 
 def quoted(text: str) -> str:
@@ -39,7 +56,8 @@ def _override(argument: str) -> str:
     if ("," in value or "\\" in value) and os.path.exists(value):  # noqa: PTH110, never raises
         return f"{key}={quoted(value)}"
     is_list = value.startswith("[") and value.endswith("]")
-    names = (value[1:-1] if is_list else value).split(",") if key.endswith("path") else [value]
+    several = key.endswith(("path", "teacher", "init"))
+    names = (value[1:-1] if is_list else value).split(",") if several else [value]
     if _hydra_reads(argument) and not any(PureWindowsPath(name).drive for name in names):
         return argument
     joined = ",".join(quoted(name.strip()) for name in names)

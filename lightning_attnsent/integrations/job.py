@@ -1,6 +1,6 @@
 """One Hydra job: `fit()` with a folder, a logger and a report around it."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 
 from omegaconf import OmegaConf
@@ -69,7 +69,8 @@ def _score_and_save(
 def load_run_data(run: Run, settings: Settings) -> SentimentData:
     """The run's data. If the run began earlier, its checkpoints and its rows must be unharmed."""
     files = CheckpointFiles(run.folder.best, run.folder.last)
-    with terminal.working("Preparing the data"):
+    # A teacher shows its own progress, which the spinner would hide.
+    with nullcontext() if settings.teacher else terminal.working("Preparing the data"):
         data = load_data(settings, resumed=files.resumable_card(settings.trainer.max_epochs))
     if run.record.data not in ("", data.splits.digest()):
         raise UserError(

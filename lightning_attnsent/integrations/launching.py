@@ -15,7 +15,7 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.integrations.arguments import quoted
+from lightning_attnsent.integrations.arguments import quoted, with_defaults
 from lightning_attnsent.runs.folder import Record, RunFolder
 from lightning_attnsent.runs.identity import comparable_settings, fingerprint
 from lightning_attnsent.runs.resuming import earlier_folder
@@ -32,7 +32,7 @@ class Job(NamedTuple):
     @property
     def arguments(self) -> list[str]:
         name = quoted(self.name.replace("$", ""))  # which would start an interpolation
-        return [*self.overrides, f"hydra.job.name={name}"]
+        return [*with_defaults(self.overrides), f"hydra.job.name={name}"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class JobResult:
     metrics: dict[str, float] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        shown = [key for key in ("val/accuracy", "test/accuracy") if key in self.metrics]
+        keys = ("val/accuracy", "val/agreement", "test/accuracy", "test/agreement")
+        shown = [key for key in keys if key in self.metrics]
         return ", ".join([self.status, *(f"{key} {self.metrics[key]:.3f}" for key in shown)])
 
 
@@ -128,7 +129,7 @@ class Pool:
                 raise UserError("joblib cannot start DDP's ranks. Drop hydra/launcher=joblib.")
 
     def compose(self, overrides: Sequence[str]) -> DictConfig:
-        return self.context.config_loader.load_sweep_config(self.config, list(overrides))
+        return self.context.config_loader.load_sweep_config(self.config, with_defaults(overrides))
 
     def run(self, jobs: Sequence[Job]) -> list[JobResult]:
         first = len(self.results)

@@ -40,7 +40,8 @@ _RECORD_NOTHING_ELSE = {
 def wandb_tracker(
     settings: Settings, folder: RunFolder, record: Record, data: SentimentData
 ) -> Iterator[WandbTracker]:
-    shared = data.corpus.public or settings.logger.share_texts
+    # A model that starts from `init` holds the vocabulary of the earlier run's texts.
+    shared = (data.corpus.public and not settings.init) or settings.logger.share_texts
     variables = {name: os.environ.get(name, value) for name, value in _UNLESS_SET.items()}
     # Tables and artifacts wait here for their upload, so that the folder holds the whole run.
     variables["WANDB_DATA_DIR"] = str(folder.path / "wandb")

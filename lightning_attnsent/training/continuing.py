@@ -43,13 +43,14 @@ def card_after(earlier: ModelCard, settings: Settings, data: SentimentData) -> M
 
 def start_from(earlier: Model, module: SentimentModule, data: SentimentData) -> None:
     """Copy every weight that still has its meaning into the module's new network."""
-    network = module.network
+    network, same_classes = module.network, _same_classes(earlier.card, module.card)
     network.embedding.load_state_dict(earlier.network.embedding.state_dict())
     network.attention.load_state_dict(earlier.network.attention.state_dict())
     width = network.embedding.output_size
     weights = earlier.network.encoder.state_dict()
     for name, own in network.encoder.state_dict().items():
-        if own.shape != weights[name].shape:  # input weights, for other channels of evidence
+        # The last columns of the input weights read the evidence. For new evidence they start at 0.
+        if own.shape != weights[name].shape or ("weight_ih_l0" in name and not same_classes):
             weights[name] = torch.nn.functional.pad(
                 weights[name][:, :width], (0, own.shape[1] - width)
             )
@@ -57,7 +58,7 @@ def start_from(earlier: Model, module: SentimentModule, data: SentimentData) -> 
     if network.evidence and earlier.network.evidence and _keeps_evidence(earlier.card, module.card):
         network.evidence.load_state_dict(earlier.network.evidence.state_dict())
         module.held_out = None  # the new rows are not among its counts
-    if _same_classes(earlier.card, module.card):
+    if same_classes:
         network.head.load_state_dict(earlier.network.head.state_dict())
         network.temperature.copy_(earlier.network.temperature)
         network.calibration_bias.copy_(earlier.network.calibration_bias)

@@ -18,7 +18,7 @@ QUIET = ["trainer=cpu", "logger=none", "trainer.enable_progress_bar=false", "tra
 
 def starting(run, *overrides, source=None):
     """The data, and the module before its first step."""
-    settings = compose_settings(["defaults_for=init", f"init={run}", *overrides])
+    settings = compose_settings([f"init={run}", *overrides])
     data = load_data(settings, source)
     return data, build_module(settings, data)
 
@@ -47,17 +47,18 @@ def test_a_few_new_rows_do_not_erase_the_earlier_evidence(with_evidence):
     assert module.held_out is None
 
 
-def test_new_classes_get_a_head_that_already_fits(with_evidence):
+def test_new_classes_get_a_head_that_already_fits(trained):
     names = {"negative": "sad", "positive": "happy"}  # in the other order
     labels = [names[label] if i % 30 else "unsure" for i, label in enumerate(SAMPLE.labels)]
-    data, module = starting(with_evidence, source=InMemory(SAMPLE.texts, labels))
-    found = probabilities(module, data, data.texts(data.splits.val)).argmax(axis=1)
+    data, module = starting(trained, "ngram_evidence=2", source=InMemory(SAMPLE.texts, labels))
+    found = probabilities(module, data, SAMPLE.texts).argmax(axis=1)
+    before = Predictor.load(trained).probabilities(SAMPLE.texts).argmax(axis=1)
     assert data.splits.labels == ["happy", "sad", "unsure"]
-    assert (found == data.splits.targets[data.splits.val]).mean() > 0.7
+    assert (found == 1 - before).mean() > 0.85
 
 
 def test_known_texts_never_validate_and_those_in_the_test_are_reported(train, trained):
-    run = train("defaults_for=init", f"init={trained}", "seed=1", tiny=QUIET)
+    run = train(f"init={trained}", "seed=1", tiny=QUIET)
     data, _ = starting(trained, "seed=1")
     before = Seen.unpack(load_model(trained).card.facts.seen)
     assert not np.isin(keys_of(data.splits, data.splits.val), before.train).any()
@@ -69,7 +70,7 @@ def test_known_texts_never_validate_and_those_in_the_test_are_reported(train, tr
 
 def test_a_released_checkpoint_can_be_continued_with_a_caveat(request):
     released = request.config.rootpath / "tests/fixtures/format1-evidence.ckpt"
-    settings = compose_settings(["defaults_for=init", f"init={released}", *QUIET])
+    settings = compose_settings([f"init={released}", *QUIET])
     data = load_data(settings)
     assert "not known which texts" in data.corpus.caveats[-1]
     assert fit(settings, data).model.card.tokenizer == load_model(released).card.tokenizer
@@ -98,8 +99,8 @@ def test_the_general_model_is_built_once(trained, tmp_path, monkeypatch, caplog)
         return run([*command, f"teacher={trained}", *QUIET[2:], "fast_kernels=false"], check=check)
 
     monkeypatch.setattr(earlier.subprocess, "run", with_a_local_teacher)
-    first = compose_settings(["defaults_for=init", "init=general", f"general_path={tmp_path}"])
-    assert compose_settings(["defaults_for=init", "init=general"]).init == first.init
+    first = compose_settings(["init=general", f"general_path={tmp_path}"])
+    assert compose_settings(["init=general"]).init == first.init
     assert len(commands) == 1
     assert "minutes" in caplog.text
     assert load_model(first.init).card.facts.scores["rows/train"] > 90

@@ -11,11 +11,13 @@ from lightning_attnsent import Predictor, SentimentClassifier
 from lightning_attnsent.data.sources import Sample
 from lightning_attnsent.data.unlabelled import Selection, Unlabelled
 from lightning_attnsent.errors import UserError
+from lightning_attnsent.integrations.arguments import for_hydra
 from lightning_attnsent.integrations.composing import compose_settings
+from lightning_attnsent.integrations.launching import Job
 from lightning_attnsent.training import distillation, teachers
 from lightning_attnsent.training.fit import load_data
 
-STUDENT = ["defaults_for=teacher", "embedding=learned", "data.batch_size=32"]
+STUDENT = ["embedding=learned", "data.batch_size=32"]
 SAMPLE = Sample().load().train
 
 
@@ -169,3 +171,12 @@ def test_pickled_weights_are_not_loaded(classifier, tmp_path):
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
     with pytest.raises(UserError, match="safetensors"):
         teachers.open_teacher(str(folder), "cpu")
+
+
+def test_a_teacher_changes_the_defaults_but_not_what_was_typed():
+    plain, student = compose_settings(), compose_settings(["optimizer.lr=0.5", "teacher=a/b"])
+    assert student.data.batch_size > plain.data.batch_size
+    assert student.optimizer["lr"] == 0.5
+    assert compose_settings(["teacher=null"]) == plain
+    assert "defaults_for=teacher" not in for_hydra(["-m", "teacher=null,a/b"])
+    assert "defaults_for=teacher" in Job("one of that sweep", ["teacher=a/b"]).arguments

@@ -30,7 +30,7 @@ _NEIGHBOURS = 100  # unlabelled rows in a row, which often share a subject and s
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Teaching:
     """What a teacher adds to the data. The unlabelled texts are rows after those of the splits."""
 
     probabilities: npt.NDArray[np.float32]  # (rows, classes), the targets of training
@@ -64,17 +64,20 @@ class SentimentData(LightningDataModule):
         self.batch_size = batch_size or defaults["data"]["batch_size"]
         self.max_tokens = max_tokens or defaults["data"]["max_tokens"]
         self.seed = defaults["seed"] if seed is None else seed
-        self.lesson: Lesson | None = None
+        self.is_divided = False  # into `splits`
+        self.teaching: Teaching | None = None
         self.inherited = Seen()  # what a teacher or an earlier model has learned from
 
     def setup(self, stage: str | None = None) -> None:
-        if not hasattr(self, "splits"):
+        if not self.is_divided:
             self.divide(self.source.load())
         if not hasattr(self, "tokens"):
             self.tokenize()
 
     def divide(self, corpus: Corpus) -> None:
-        self.corpus, self.splits = corpus, self.split(corpus, self.seed)
+        self.corpus, self.splits, self.is_divided = corpus, self.split(corpus, self.seed), True
+        if corpus.val is None and len(self.splits.val):
+            self.splits = self.inherited.keep_in_same_parts(self.splits)
 
     def tokenize(self, unlabelled: Iterable[str] = ()) -> None:
         """The vocabulary comes from the training rows and from `unlabelled`, read repeatedly."""
@@ -121,9 +124,9 @@ class SentimentData(LightningDataModule):
     @property
     def targets(self) -> Rows:
         """The class of every row. That of an unlabelled row is the teacher's."""
-        if self.lesson is None:
+        if self.teaching is None:
             return self.splits.targets
-        unlabelled = self.lesson.probabilities[len(self.splits.texts) :]
+        unlabelled = self.teaching.probabilities[len(self.splits.texts) :]
         return np.r_[self.splits.targets, unlabelled.argmax(axis=1)]
 
     @property
@@ -145,24 +148,24 @@ class SentimentData(LightningDataModule):
     @property
     def seen(self) -> Seen:
         """The labelled texts that a model of this data learns from."""
-        if self.lesson and "train" in self.lesson.agreement_parts:
+        if self.teaching and "train" in self.teaching.agreement_parts:
             return self.inherited
         splits = self.splits
         return self.inherited | Seen(keys_of(splits, splits.train), keys_of(splits, splits.val))
 
-    def renamed(self, scores: dict[str, float]) -> dict[str, float]:
+    def with_score_names(self, scores: dict[str, float]) -> dict[str, float]:
         """Where the labels are only the teacher's, accuracy is called agreement."""
-        parts = tuple(self.lesson.agreement_parts if self.lesson else ())
+        parts = tuple(self.teaching.agreement_parts if self.teaching else ())
         return {
             key.replace("accuracy", "agreement") if key.startswith(parts) else key: value
             for key, value in scores.items()
         }
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        if self.lesson is None:
+        if self.teaching is None:
             return self.loader(self.splits.train, self.seed)
-        rows = np.r_[self.training_rows, self.splits.train.repeat(self.lesson.repeats - 1)]
-        return self.loader(rows, self.seed, self.lesson.probabilities)
+        rows = np.r_[self.training_rows, self.splits.train.repeat(self.teaching.repeats - 1)]
+        return self.loader(rows, self.seed, self.teaching.probabilities)
 
     def val_dataloader(self) -> DataLoader[Batch]:
         return self.loader(self.splits.val)
@@ -190,38 +193,3 @@ class SentimentData(LightningDataModule):
     ) -> Batch:
         """Lightning's generic version costs as much as a short batch's attention."""
         return Batch(*(tensor.to(device, non_blocking=device.type == "cuda") for tensor in batch))
-
-    def describe(self) -> list[str]:
-        """What was read, in sentences. Every row is accounted for."""
-        splits, corpus = self.splits, self.corpus
-        parts = {
-            "": corpus.train,
-            " of the validation file": corpus.val,
-            " of the test file": corpus.test,
-        }
-        used = np.concatenate([splits.train, splits.val, splits.test])
-        counts = self.tokens.counts[used]
-        shares = self.class_rows / self.class_rows.sum()
-        lines = [
-            *dict.fromkeys(note for part in parts.values() if part for note in part.notes),
-            *splits.notes,
-            f"Rows: {len(splits.train):,} training, {len(splits.val):,} validation, "
-            f"{len(splits.test):,} test.",
-            "Classes of the training rows: "
-            + ", ".join(f"{name} {s:.1%}" for name, s in zip(splits.labels, shares, strict=True))
-            + ".",
-            f"Tokens in a text: median {np.median(counts):.0f}, longest {counts.max():,}. "
-            f"Vocabulary: {self.tokenizer.size:,}.",
-        ]
-        findings = {
-            "Left out by data.split.train_rows or test_rows": len(splits.texts) - len(used),
-            "Rows that repeat a text (kept on one side of a generated split)": splits.duplicates,
-            "Test rows whose text is also in the training part": splits.overlap,
-            f"Texts cut at data.max_tokens={self.max_tokens}": (counts > self.max_tokens).sum(),
-        }
-        for where, part in parts.items():
-            findings |= {
-                f"Skipped rows{where}, {why}": n
-                for why, n in (part.skipped.items() if part else [])
-            }
-        return lines + [f"{what}: {rows:,}." for what, rows in findings.items() if rows]

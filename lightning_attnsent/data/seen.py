@@ -30,13 +30,13 @@ class Seen:
         train = np.union1d(self.train, other.train)
         return Seen(train, np.setdiff1d(np.union1d(self.val, other.val), train))
 
-    def leaked(self, splits: Splits, rows: Rows) -> int:
+    def count_leaks(self, splits: Splits, rows: Rows) -> int:
         """How many `rows` it was trained on. Texts that the data itself repeats in its training
         part are not counted: they are reported with the split."""
         elsewhere = np.setdiff1d(self.train, keys_of(splits, splits.train))
         return int(np.isin(keys_of(splits, rows), elsewhere).sum())
 
-    def keep_sides(self, splits: Splits) -> Splits:
+    def keep_in_same_parts(self, splits: Splits) -> Splits:
         """Leave each text that it was trained or validated on in that part. Were the rows split
         anew, training would be stopped and calibrated on texts that the model already knows."""
         rows = np.union1d(splits.train, splits.val)

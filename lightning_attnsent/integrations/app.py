@@ -32,7 +32,7 @@ def train(config: DictConfig, hydra_config: Any) -> dict[str, float]:
     make_paths_absolute(config)
     if config.resume is None:
         if config.init is not None:
-            from lightning_attnsent.integrations.earlier import adopt_layers  # imports PyTorch
+            from lightning_attnsent.integrations.init_config import adopt_layers  # imports PyTorch
 
             with read_write(hydra_config):
                 hydra_config.runtime.choices.update(

@@ -11,7 +11,7 @@ from omegaconf import DictConfig
 
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.integrations.arguments import for_hydra
-from lightning_attnsent.integrations.earlier import adopt_layers
+from lightning_attnsent.integrations.init_config import adopt_layers
 from lightning_attnsent.runs.identity import make_paths_absolute, plain
 from lightning_attnsent.training.settings import Settings, parse
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lightning_attnsent.data.datamodule import SentimentData
+from lightning_attnsent.data.description import describe
 from lightning_attnsent.data.splits import Rows, Splits
 from lightning_attnsent.inference.predictor import Predictor
 from lightning_attnsent.inference.results import Explanation, Method
@@ -66,7 +67,7 @@ def build_report(
         notes=_warnings(results) + data.corpus.caveats,
         config=config,
         part=results.part,
-        data_notes=data.describe(),
+        data_notes=describe(data),
     )
 
 

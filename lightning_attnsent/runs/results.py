@@ -11,7 +11,7 @@ from lightning_attnsent.inference.predictor import Predictor
 from lightning_attnsent.metrics import Outcome
 from lightning_attnsent.runs.folder import RunFolder
 from lightning_attnsent.tables.writers import write_table
-from lightning_attnsent.training.distillation import side_by_side
+from lightning_attnsent.training.distillation import teacher_and_student_metrics
 from lightning_attnsent.training.fit import Fitted, sample
 from lightning_attnsent.training.history import best_row
 from lightning_attnsent.training.settings import Report
@@ -56,10 +56,12 @@ def score_run(
         checked = sample(rows, min(options.faithfulness_rows, affordable))
         found = faithfulness(predictor, [splits.texts[row] for row in checked])
         metrics |= {f"faithfulness/{key}": value for key, value in found.items()}
-    if data.lesson:
+    if data.teaching:
         on_test = outcome.predicted if part == "test" else None
-        metrics |= side_by_side(data.lesson, fitted.model, predictor, data, on_test)
-    return Results(data.renamed(metrics), part, rows, outcome)
+        metrics |= teacher_and_student_metrics(
+            data.teaching, fitted.model, predictor, data, on_test
+        )
+    return Results(data.with_score_names(metrics), part, rows, outcome)
 
 
 def write_results(results: Results, splits: Splits, folder: RunFolder) -> None:

@@ -13,7 +13,7 @@ from scipy.special import softmax
 from tqdm.auto import tqdm
 
 from lightning_attnsent.checkpoint import Model
-from lightning_attnsent.data.datamodule import Lesson, SentimentData
+from lightning_attnsent.data.datamodule import SentimentData, Teaching
 from lightning_attnsent.data.labelled import Labelled
 from lightning_attnsent.data.seen import Seen
 from lightning_attnsent.data.sources import Corpus, OwnFiles
@@ -30,10 +30,12 @@ _BLOCK_CHARACTERS = 200_000  # that a teacher reads between two saves
 _TIMED_CHARACTERS = 10_000
 
 
-def teach(data: SentimentData, options: Distillation, find_teacher: Callable[[], Teacher]) -> None:
-    """Give `data` its lesson and its tokens. If it has not been divided, as it has no labels, the
-    teacher's labels stand in for them."""
-    labelled = hasattr(data, "splits")
+def label_with_teacher(
+    data: SentimentData, options: Distillation, find_teacher: Callable[[], Teacher]
+) -> None:
+    """Give `data` its `teaching` and its tokens. Data without labels has not been divided yet, and
+    is divided by the teacher's labels."""
+    labelled = data.is_divided
     given = {} if labelled else _given_parts(data)
     held_out = [text for part in given.values() for text in part.texts]
     texts: Iterable[str] = data.source.unlabelled()
@@ -63,12 +65,12 @@ def teach(data: SentimentData, options: Distillation, find_teacher: Callable[[],
     splits = data.splits
     soft = softmax(np.concatenate(logits)[:, columns] / options.temperature, axis=1)
     probabilities = np.eye(len(columns), dtype=np.float32)[splits.targets]
-    stand_ins = len(soft) - len(unlabelled)  # the first rows of `splits`
-    probabilities[:stand_ins] = soft[:stand_ins]
+    sampled = len(soft) - len(unlabelled)  # without labels, the first rows of `splits`
+    probabilities[:sampled] = soft[:sampled]
     on_test = _read(outputs, data.texts(splits.test), "The teacher reads the test rows")
     wanted = options.labelled_share * len(unlabelled) if labelled else 0
-    data.lesson = Lesson(
-        probabilities=np.concatenate([probabilities, soft[stand_ins:]]),
+    data.teaching = Teaching(
+        probabilities=np.concatenate([probabilities, soft[sampled:]]),
         repeats=max(1, round(wanted / len(splits.train))),
         agreement_parts=agreement_parts,
         teacher_on_test=on_test[:, columns].argmax(axis=1),
@@ -79,26 +81,26 @@ def teach(data: SentimentData, options: Distillation, find_teacher: Callable[[],
     splits.notes += [f"Texts that the teacher labelled: {len(soft):,}.", *unlabelled.notes]
 
 
-def side_by_side(
-    lesson: Lesson, model: Model, student: Predictor, data: SentimentData, on_test: Rows | None
+def teacher_and_student_metrics(
+    teaching: Teaching, model: Model, student: Predictor, data: SentimentData, on_test: Rows | None
 ) -> dict[str, float]:
     """The metrics that compare a student with its teacher. `on_test` are the student's classes."""
     with tempfile.TemporaryDirectory() as scratch:
         model.save(file := Path(scratch) / "student.ckpt")
         megabytes = file.stat().st_size / 1e6
     metrics = {
-        "rows/unlabelled": len(lesson.probabilities) - len(data.splits.texts),
-        "teacher/megabytes": lesson.teacher_megabytes,
-        "teacher/texts_per_second": lesson.teacher_speed,
+        "rows/unlabelled": len(teaching.probabilities) - len(data.splits.texts),
+        "teacher/megabytes": teaching.teacher_megabytes,
+        "teacher/texts_per_second": teaching.teacher_speed,
         "student/megabytes": megabytes,
         "student/texts_per_second": texts_per_second(
             student.probabilities, data, 100 * _TIMED_CHARACTERS
         ),
     }
-    if on_test is not None and "test" not in lesson.agreement_parts:
-        right = lesson.teacher_on_test == data.splits.targets[data.splits.test]
+    if on_test is not None and "test" not in teaching.agreement_parts:
+        right = teaching.teacher_on_test == data.splits.targets[data.splits.test]
         metrics["teacher/test_accuracy"] = float(right.mean())
-        metrics["test/agreement"] = float((lesson.teacher_on_test == on_test).mean())
+        metrics["test/agreement"] = float((teaching.teacher_on_test == on_test).mean())
     return metrics
 
 
@@ -158,10 +160,14 @@ def _matching_columns(teachers: list[str], own: list[str]) -> Rows:
 
 
 def _other_classes(teachers: list[str], own: list[str]) -> UserError:
+    """The suggested map pairs the classes in their order. Only the user knows if that is right."""
+    pairs = zip(own, sorted(teachers, key=label_key), strict=False)
+    label_map = ",".join(f"{old}:{new}" for old, new in pairs)
+    example = label_map if len(own) == len(teachers) else "OLD:NEW,OTHER:null"
     return UserError(
-        f"The teacher's classes are {teachers}, but the data's are {own}. Rename or drop yours "
-        "with data.label_map='{OLD:NEW,OTHER:null}', or train a teacher for them with "
-        "teacher=contextual."
+        f"The teacher's classes are {teachers}, but the data's are {own}. If they mean the same, "
+        f"rename yours, as in 'data.label_map={{{example}}}'. Or train a teacher for your classes "
+        "with teacher=contextual."
     )
 
 
@@ -174,7 +180,7 @@ def _refuse_leaks(teacher: Teacher, data: SentimentData, agreement_parts: set[st
             "It is not known which texts the teacher was trained on. If validation or test texts "
             "were among them, these scores are too high."
         )
-    elif teacher.seen and (leaked := sum(teacher.seen.leaked(splits, rows) for rows in parts)):
+    elif teacher.seen and (leaked := sum(teacher.seen.count_leaks(splits, rows) for rows in parts)):
         raise UserError(
             f"The teacher was trained on {leaked:,} of this run's validation and test texts, so "
             "the student's scores would be too high. Use the teacher's seed and split, or "

@@ -16,26 +16,26 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.loggers import Logger
 
 from lightning_attnsent import nn, training
-from lightning_attnsent.checkpoint import Model, ModelCard, Spec, load_model
+from lightning_attnsent.checkpoint import Model, ModelCard, load_model
 from lightning_attnsent.data.datamodule import SentimentData
-from lightning_attnsent.data.sources import InMemory, Source
+from lightning_attnsent.data.description import describe
+from lightning_attnsent.data.seen import Seen
+from lightning_attnsent.data.sources import Source
 from lightning_attnsent.data.splits import Rows
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.running import probabilities_of
 from lightning_attnsent.metrics import Outcome
-from lightning_attnsent.nn.kernels import set_fast
 from lightning_attnsent.storage import cached
 from lightning_attnsent.text.vocabulary import Stored
-from lightning_attnsent.training import continuing
+from lightning_attnsent.training import fine_tuning
 from lightning_attnsent.training.averaging import WeightAveraging
+from lightning_attnsent.training.building import build_module, release_states
 from lightning_attnsent.training.checkpointing import CheckpointFiles, KeepBest
-from lightning_attnsent.training.distillation import teach
-from lightning_attnsent.training.embeddings import attach_cache
+from lightning_attnsent.training.distillation import label_with_teacher
 from lightning_attnsent.training.hardware import build_trainer, choose_accelerator
 from lightning_attnsent.training.history import History, best_row
-from lightning_attnsent.training.module import SentimentModule, describe_model
 from lightning_attnsent.training.progress import ProgressBar
-from lightning_attnsent.training.settings import Node, Settings, factory
+from lightning_attnsent.training.settings import Settings, factory
 from lightning_attnsent.training.teachers import RunTeacher, Teacher, open_teacher
 
 log = logging.getLogger(__name__)
@@ -86,16 +86,18 @@ def load_data(
         settings.data.max_tokens,
         settings.seed,
     )
+    if earlier:
+        data.inherited = Seen.unpack(earlier.facts.seen)
     if not settings.teacher or (settings.distillation.use_labels and data.source.has_labels):
         data.divide(data.source.load())
-        if earlier:
-            continuing.account_for(earlier, data)
     if settings.teacher:
-        teach(data, settings.distillation, partial(_find_teacher, settings, data))
+        label_with_teacher(data, settings.distillation, partial(_find_teacher, settings, data))
     elif data.source.unlabelled_path:
         log.warning("data.unlabelled_path is not read, as there is no teacher=.")
     data.setup()
-    for line in data.describe():
+    if earlier:
+        data.corpus.caveats += fine_tuning.leak_caveats(earlier, data.splits)
+    for line in describe(data):
         log.info(line)
     return data
 
@@ -105,7 +107,7 @@ def _find_teacher(settings: Settings, data: SentimentData) -> Teacher:
     name, device = str(settings.teacher), choose_accelerator(settings.trainer.accelerator)
     if (changes := settings.distillation.trained_first.get(name)) is None:
         return open_teacher(name, device, settings.allow)
-    if not hasattr(data, "splits"):
+    if not data.is_divided:
         raise UserError(
             f"teacher={name} is trained on labelled rows, and there are none. Add data.path=FILE, "
             "or name a run or a Hugging Face classifier as the teacher."
@@ -159,11 +161,9 @@ def fit(
         trainer.fit(module, datamodule=data, ckpt_path=files.last if files and resumed else None)
     module.network.load_state_dict(best.weights)
     model = Model(module.card, module.network.cpu().eval())
-    fitted = _with_validation_facts(Fitted(model, [*map(data.renamed, history.rows)]), data)
-    if isinstance(model.network.embedding, nn.ContextualEmbedding) and isinstance(
-        data.source, InMemory
-    ):
-        model.network.embedding.store = None  # or it would grow with every prediction
+    rows = [data.with_score_names(row) for row in history.rows]
+    fitted = _with_validation_facts(Fitted(model, rows), data)
+    release_states(module)
     return fitted
 
 
@@ -177,47 +177,6 @@ def _with_validation_facts(fitted: Fitted, data: SentimentData) -> Fitted:
         val_targets=outcome.targets.tolist(),
     )
     return Fitted(Model(replace(card, facts=facts), network), fitted.history)
-
-
-def build_module(
-    settings: Settings, data: SentimentData, resumed: ModelCard | None = None
-) -> SentimentModule:
-    """A module that is ready to train. That of a `resumed` model gets its weights later."""
-    earlier = load_model(settings.init, settings.allow) if settings.init else None
-    if card := resumed or (earlier and continuing.card_after(earlier.card, settings, data)):
-        module = SentimentModule(card, data, settings)
-        attach_cache(module.network.embedding, card.pretrained)
-    else:
-        embedding = factory("embedding", settings.embedding)()
-        embedding.prepare(data)
-        card = describe_model(
-            data,
-            embedding.spec(data.tokenizer),
-            _layer_spec("encoder", settings.encoder),
-            _layer_spec("attention", settings.attention),
-            settings.ngram_evidence,
-            embedding.origin,
-        )
-        module = SentimentModule(card, data, settings)
-        for line in embedding.start(module.network.embedding, data):
-            log.info(line)
-    network, facts = module.network, replace(card.facts, seen=data.seen.pack())
-    module.card = replace(card, facts=facts)
-    if isinstance(network.embedding, nn.ContextualEmbedding) and isinstance(data.source, InMemory):
-        network.embedding.store = {}  # texts from Python leave no file behind
-    set_fast(network, settings.fast_kernels)
-    if earlier:
-        continuing.start_from(earlier, module, data)
-    layers = (type(layer).__name__ for layer in network.children())
-    parameters = sum(p.numel() for p in network.parameters())
-    log.info(f"Network: {', '.join(layers)}. Parameters: {parameters:,}.")
-    if choose_accelerator(settings.trainer.accelerator) == "cpu":
-        network.warm_up()
-    return module
-
-
-def _layer_spec(key: str, node: Node) -> Spec:
-    return {"_target_": node["_target_"], **factory(key, node).keywords}
 
 
 class SeedEachEpoch(Callback):

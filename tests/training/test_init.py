@@ -8,9 +8,10 @@ from lightning_attnsent.checkpoint import load_model
 from lightning_attnsent.data.seen import Seen, keys_of
 from lightning_attnsent.data.sources import InMemory, Sample
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.integrations import earlier
+from lightning_attnsent.integrations import init_config
 from lightning_attnsent.integrations.composing import compose_settings
-from lightning_attnsent.training.fit import build_module, fit, load_data
+from lightning_attnsent.training.building import build_module
+from lightning_attnsent.training.fit import fit, load_data
 
 SAMPLE = Sample().load().train
 QUIET = ["trainer=cpu", "logger=none", "trainer.enable_progress_bar=false", "trainer.max_epochs=1"]
@@ -98,7 +99,7 @@ def test_the_general_model_is_built_once(trained, tmp_path, monkeypatch, caplog)
         commands.append(command)
         return run([*command, f"teacher={trained}", *QUIET[2:], "fast_kernels=false"], check=check)
 
-    monkeypatch.setattr(earlier.subprocess, "run", with_a_local_teacher)
+    monkeypatch.setattr(init_config.subprocess, "run", with_a_local_teacher)
     first = compose_settings(["init=general", f"general_path={tmp_path}"])
     assert compose_settings(["init=general"]).init == first.init
     assert len(commands) == 1

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from lightning_attnsent import Predictor, SentimentClassifier
+from lightning_attnsent.data.description import describe
 from lightning_attnsent.data.sources import Sample
 from lightning_attnsent.data.unlabelled import Selection, Unlabelled
 from lightning_attnsent.errors import UserError
@@ -100,14 +101,14 @@ def test_a_classifiers_outputs_become_the_targets_of_the_matching_classes(classi
     overrides = [f"teacher={classifier}", f"data.unlabelled_path={unlabelled}"]
     data = load_data(compose_settings([*STUDENT, *overrides, "distillation.temperature=1"]))
     held_out = len(set(data.texts(np.r_[data.splits.val, data.splits.test])))
-    assert f"copies of validation or test texts: {held_out:,}." in " ".join(data.describe())
+    assert f"copies of validation or test texts: {held_out:,}." in " ".join(describe(data))
 
-    row = len(data.lesson.probabilities) - 1
+    row = len(data.teaching.probabilities) - 1
     text = f"Well, {SAMPLE.texts[-1]}"
     assert (data.tokens.padded(np.array([row]))[0] == data.tokenizer.encode([text]).ids).all()
     logits = torch.from_numpy(teachers.open_teacher(str(classifier), "cpu").logits([text]))
     assert data.splits.labels == ["negative", "positive"]
-    assert data.lesson.probabilities[row] == pytest.approx(logits[0].softmax(0).flip(0), abs=0.02)
+    assert data.teaching.probabilities[row] == pytest.approx(logits[0].softmax(0).flip(0), abs=0.02)
     trained_on = np.concatenate([batch.rows for batch in data.train_dataloader()])
     assert set(trained_on) == {*data.splits.train, *range(len(data.splits.texts), row + 1)}
 

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from lightning_attnsent.checkpoint import Model, ModelCard
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.data.seen import Seen
+from lightning_attnsent.data.splits import Splits
 from lightning_attnsent.tables.columns import label_key
 from lightning_attnsent.training.module import SentimentModule, describe_model
 from lightning_attnsent.training.settings import Settings
@@ -16,32 +17,29 @@ from lightning_attnsent.training.settings import Settings
 _HEAD_ROWS = 5000  # on which a head for new classes is fitted
 
 
-def account_for(earlier: ModelCard, data: SentimentData) -> None:
-    """Keep the earlier model's training texts out of validation, and count those in the test."""
+def leak_caveats(earlier: ModelCard, splits: Splits) -> list[str]:
+    """Sentences that count the held-out rows that the earlier model was trained on."""
     if not earlier.facts.seen:
-        data.corpus.caveats.append(
+        return [
             "It is not known which texts the earlier model was trained on. If validation or test "
             "texts were among them, these scores are too high."
-        )
-    data.inherited |= (seen := Seen.unpack(earlier.facts.seen))
-    if len(data.splits.val) and data.corpus.val is None:
-        data.splits = seen.keep_sides(data.splits)
-    for name, rows in {"validation": data.splits.val, "test": data.splits.test}.items():
-        if leaked := seen.leaked(data.splits, rows):
-            data.corpus.caveats.append(
-                f"The earlier model was trained on {leaked:,} of the {len(rows):,} {name} rows, so "
-                f"the {name} scores are too high. Keep such rows in a file of their own."
-            )
+        ]
+    return [
+        f"The earlier model was trained on {leaked:,} of the {len(rows):,} {name} rows, so the "
+        f"{name} scores are too high. Keep such rows in a file of their own."
+        for name, rows in {"validation": splits.val, "test": splits.test}.items()
+        if (leaked := Seen.unpack(earlier.facts.seen).count_leaks(splits, rows))
+    ]
 
 
-def card_after(earlier: ModelCard, settings: Settings, data: SentimentData) -> ModelCard:
+def new_card(earlier: ModelCard, settings: Settings, data: SentimentData) -> ModelCard:
     """The card of a model for `data` with the earlier one's layers, which `settings` hold."""
     layers = settings.embedding, settings.encoder, settings.attention
     card = describe_model(data, *layers, settings.ngram_evidence, earlier.pretrained)
     return replace(card, evidence=earlier.evidence) if _keeps_evidence(earlier, card) else card
 
 
-def start_from(earlier: Model, module: SentimentModule, data: SentimentData) -> None:
+def copy_weights(earlier: Model, module: SentimentModule, data: SentimentData) -> None:
     """Copy every weight that still has its meaning into the module's new network."""
     network, same_classes = module.network, _same_classes(earlier.card, module.card)
     network.embedding.load_state_dict(earlier.network.embedding.state_dict())

@@ -9,7 +9,7 @@ from lightning_attnsent.errors import UserError
 from lightning_attnsent.runs import conclusions
 from lightning_attnsent.runs.other_file import OtherFile
 from lightning_attnsent.runs.ranking import Entry, hide_all_but_the_winner, rank
-from lightning_attnsent.runs.reading import LeftOut, Run, group_runs, read_runs
+from lightning_attnsent.runs.reading import LeftOut, Run, group_runs, read_runs, sort_out
 from lightning_attnsent.runs.row_scores import Metric, find_metric
 
 
@@ -46,15 +46,13 @@ def compare(
     The default `metric` is a search's objective, or else accuracy.
     """
     chosen = find_metric(metric) if metric else None
-    found = read_runs(directory)
-    if chosen:
-        found = [_if_measured(run, chosen) if isinstance(run, Run) else run for run in found]
-    if other:
-        found = other.score_all(found)
-    groups, repeats = group_runs(run for run in found if isinstance(run, Run))
-    left_out = repeats + [run for run in found if isinstance(run, LeftOut)]
-    if not groups and (chosen or other):
-        raise UserError(f"No run can be compared. {left_out[0].folder}: {left_out[0].detail}")
+    runs, left_out = read_runs(directory)
+    runs, unusable = sort_out(other.score_all(runs)) if other else (runs, [])
+    runs, unmeasured = sort_out([_if_measured(run, chosen) if chosen else run for run in runs])
+    if not runs and (unfit := unusable + unmeasured):
+        raise UserError(f"No run can be compared. {unfit[0].folder}: {unfit[0].detail}")
+    groups, repeats = group_runs(runs)
+    left_out = repeats + left_out + unusable + unmeasured
 
     boards = defaultdict(list)
     for group in groups:
@@ -76,7 +74,7 @@ def _if_measured(run: Run, metric: Metric) -> Run | LeftOut:
         return run
     reason = f"It has no {metric.name}."
     if metric.key == "mean_absolute_error":
-        reason += " That needs ordered labels, such as stars, and a run of this release."
+        reason += " That needs ordered labels, such as stars, and a run made after version 0.1.0."
     return LeftOut(run.folder, f"without {metric.name}", reason)
 
 

@@ -80,7 +80,7 @@ def notes(entries: list[Entry], runs: list[Run], metric: str, search: bool) -> l
         "A test needs two or more runs of both settings on the same test rows.": any(
             entry.verdict == "untested" for entry in scored[1:]
         ),
-        "Runs of the first release stored no probabilities for each row, so their "
+        "Runs of version 0.1.0 stored no probabilities for each row, so their "
         f"{metric} has no interval and no test. Train them again for those.": without_rows,
     }
     return [sentence for sentence, applies in sentences.items() if applies] + _gaps(entries, runs)

@@ -23,18 +23,16 @@ class OtherFile:
     device: str = "cpu"
     allow: Collection[str] = ()
 
-    def score_all(self, runs: list[Run | LeftOut]) -> list[Run | LeftOut]:
+    def score_all(self, runs: list[Run]) -> list[Run | LeftOut]:
         console = Console(stderr=True)
         skipped = (f"Skipped rows, {why}: {rows:,}." for why, rows in self.rows.skipped.items())
         console.print(*self.rows.notes, *skipped, sep="\n", markup=False, highlight=False)
         quiet = not console.is_terminal
         shown = track(runs, "Scoring the runs", console=console, transient=True, disable=quiet)
-        return [self._score(run) if isinstance(run, Run) else run for run in shown]
+        return [self._score(run) for run in shown]
 
     def _score(self, run: Run) -> Run | LeftOut:
-        # A comparison of stored scores starts quickly, without torch.
-        import torch
-
+        # Imported here, so that a comparison of stored scores starts without torch.
         from lightning_attnsent.data.splits import encode_labels
         from lightning_attnsent.inference.predictor import Predictor
 
@@ -44,8 +42,7 @@ class OtherFile:
         except UserError as error:
             return LeftOut(run.folder, "unusable on this file", str(error))
         probabilities = predictor.probabilities(self.rows.texts)
-        predicted = predictor.network.decide(torch.from_numpy(probabilities)).numpy()
-        outcome = Outcome(probabilities, predicted, targets, predictor.labels)
+        outcome = Outcome(probabilities, predictor.decide(probabilities), targets, predictor.labels)
         return Run(
             run.folder,
             replace(run.record, test_rows=str(self.path)),

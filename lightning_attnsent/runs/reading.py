@@ -52,11 +52,16 @@ class LeftOut:
     detail: str
 
 
-def read_runs(directory: Path) -> list[Run | LeftOut]:
+def read_runs(directory: Path) -> tuple[list[Run], list[LeftOut]]:
+    """The finished runs at any depth below `directory`, and all the others."""
     folders = sorted(path.parent for path in directory.rglob("run.json"))
     if not folders:
         raise UserError(f"No runs below {directory}. Name a folder that training wrote runs to.")
-    return [_read(folder) for folder in folders]
+    return sort_out([_read(folder) for folder in folders])
+
+
+def sort_out(found: list[Run | LeftOut]) -> tuple[list[Run], list[LeftOut]]:
+    return [r for r in found if isinstance(r, Run)], [r for r in found if isinstance(r, LeftOut)]
 
 
 def group_runs(runs: Iterable[Run]) -> tuple[list[list[Run]], list[LeftOut]]:

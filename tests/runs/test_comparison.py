@@ -12,6 +12,7 @@ from rich.console import Console
 
 import lightning_attnsent
 from lightning_attnsent import UserError
+from lightning_attnsent.data.labelled import Labelled
 from lightning_attnsent.inference.results import Explanation, Prediction
 from lightning_attnsent.reporting.leaderboard import (
     comparison_latex,
@@ -22,6 +23,7 @@ from lightning_attnsent.reporting.leaderboard import (
 )
 from lightning_attnsent.runs.comparison import compare
 from lightning_attnsent.runs.folder import Record
+from lightning_attnsent.runs.other_file import OtherFile
 
 ROWS = 200
 LABELS = ["1", "2", "5"]
@@ -183,6 +185,12 @@ def test_a_teachers_labels_give_agreement_and_never_accuracy(tmp_path, run):
     assert (entry.test_score, entry.test_accuracy, entry.val_accuracy) == (0.8, None, None)
     assert "Agreement with the teacher on yelp" in terminal(tmp_path)
     assert "accuracy" not in terminal(tmp_path).lower()
+
+
+def test_a_file_with_other_classes_is_refused(released):
+    other = OtherFile(released / "other.csv", Labelled(["Fine."], ["neutral"]))
+    with pytest.raises(UserError, match=r"No run can be compared.*--label-map"):
+        compare(released / "grid", other=other)
 
 
 def test_released_runs_compare_and_say_what_they_lack(released):

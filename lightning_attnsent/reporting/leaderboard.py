@@ -177,7 +177,7 @@ def _title(board: Leaderboard) -> str:
 
 
 def _scores(entry: Entry) -> list[str]:
-    verdict = entry.verdict
+    verdict = _ABSENT if entry.test_score is None else entry.verdict
     if entry.p_value is not None:
         verdict += f" ({entry.difference:+.3f}, p={_p(entry)})".replace("=<", "<")
     return [
@@ -222,7 +222,8 @@ def _rich_table(header: list[str], *rows: list[str]) -> RichTable:
     room = max(24, get_console().width - 80)
     table = RichTable(*columns, box=box.SIMPLE_HEAD, padding=0)
     for name, *cells in rows:
-        table.add_row(*(Text(printable(cell)) for cell in (textwrap.fill(name, room), *cells)))
+        name = textwrap.fill(name, room, break_long_words="=" not in name)
+        table.add_row(*(Text(printable(cell)) for cell in (name, *cells)))
     return table
 
 

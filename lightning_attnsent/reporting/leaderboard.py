@@ -217,8 +217,8 @@ def _filled(table: Table) -> Table:
 
 def _rich_table(header: list[str], *rows: list[str]) -> RichTable:
     columns = [Column(name.replace(" (", "\n("), overflow="fold") for name in header]
-    # Left to itself, rich would break names in mid-word at 80 columns.
-    columns[0].no_wrap = True
+    for column in columns:  # left to itself, rich would break names and numbers at 80 columns
+        column.no_wrap = column is columns[0] or column.header == "95% interval"
     room = max(24, get_console().width - 80)
     table = RichTable(*columns, box=box.SIMPLE_HEAD, padding=0)
     for name, *cells in rows:

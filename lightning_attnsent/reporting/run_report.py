@@ -93,11 +93,15 @@ def gravest_mistakes(outcome: Outcome) -> list[int]:
 def _warnings(results: Results) -> list[str]:
     if results.part == "train":
         return ["No rows were held out, so these scores say nothing about new texts."]
-    majority = results.metrics.get(f"{results.part}/majority_accuracy", 0)
-    if results.metrics.get(f"{results.part}/accuracy_low", 1) > majority:
+    if f"{results.part}/accuracy" not in results.metrics:
+        return [
+            "Here a text's true label is only the teacher's prediction, so a mistake may be the "
+            "teacher's. To measure accuracy, give labelled rows with data.test_path."
+        ]
+    majority = results.metrics[f"{results.part}/majority_accuracy"]
+    if results.metrics[f"{results.part}/accuracy_low"] > majority:
         return []
     return [
         f"This model's accuracy is not clearly better than always naming the majority class "
-        f"({majority:.1%}). With unequal classes, judge it by macro-F1; otherwise add rows or try "
-        "embedding=minilm."
+        f"({majority:.1%}). With unequal classes, judge it by macro-F1; otherwise add rows."
     ]

@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.data.splits import Rows, Splits
 from lightning_attnsent.inference.faithfulness import faithfulness
@@ -36,12 +34,13 @@ def score_run(
     seconds = sum(row["train/seconds"] for row in history)
     training = sample(splits.train, min(_TRAINING_ROWS, 1 + len(splits.train) // 2))
     on_training = fitted.outcome(data, training).scores("train/")
-    parts = {"test": splits.test if options.test else [], "val": splits.val, "train": training}
-    part, rows = next((part, np.asarray(rows)) for part, rows in parts.items() if len(rows))
+    parts = {"test": splits.test} if options.test else {}
+    parts |= {"val": splits.val, "train": training}
+    part, rows = next((part, rows) for part, rows in parts.items() if len(rows))
     outcome = fitted.outcome(data, rows)
     metrics = {
         **outcome.scores(f"{part}/"),
-        **fitted.model.card.facts.scores,
+        **{k: v for k, v in fitted.model.card.facts.scores.items() if k.startswith("val/")},
         **{key: on_training[key] for key in ("train/accuracy", "train/loss")},
         **{f"rows/{name}": len(getattr(splits, name)) for name in ("train", "val", "test")},
         "parameters": sum(p.numel() for p in predictor.network.parameters()),

@@ -31,6 +31,14 @@ def test_report_leaves_out_what_was_not_measured():
         assert absent not in page
 
 
+def test_a_report_on_a_teachers_labels_never_says_accuracy():
+    metrics = {key.replace("accuracy", "agreement"): value for key, value in BARE.metrics.items()}
+    metrics |= {"teacher/megabytes": 268.0, "student/megabytes": 4.2}
+    page = run_page(replace(BARE, metrics=metrics, history=[{"epoch": 1, "val/agreement": 0.9}]))
+    assert "Test agreement with the teacher" in page and "accuracy" not in page.lower()
+    assert "<td>268.0</td>" in page
+
+
 def test_every_text_in_a_report_is_escaped():
     texts = {"name": MARKUP, "config": MARKUP, "notes": [MARKUP], "labels": [MARKUP, "b"]}
     assert "<script" not in run_page(replace(BARE, examples=[REVIEW], mistakes=[REVIEW], **texts))

@@ -13,6 +13,7 @@ import torch
 from lightning_attnsent import nn
 from lightning_attnsent.errors import UserError, import_extra
 from lightning_attnsent.nn.embeddings import store_in_int8
+from lightning_attnsent.nn.evidence import log_ratios
 from lightning_attnsent.storage import BEST_CHECKPOINT, atomic
 from lightning_attnsent.text.pretrained import require_unchanged
 
@@ -162,7 +163,8 @@ def _migrate_from_format_1(checkpoint: dict[str, Any]) -> None:
     state["network.decision_weights"] = torch.ones(classes)
     if arguments := checkpoint[KEY]["evidence"]:
         evidence = nn.NgramEvidence(classes, **arguments)
-        evidence.fill(state.pop("network.evidence.counts"), state.pop("network.evidence.totals"))
+        counts, totals = (state.pop(f"network.evidence.{name}") for name in ("counts", "totals"))
+        evidence.fill(log_ratios(counts, totals))
         state |= evidence.state_dict(prefix="network.evidence.")
 
 

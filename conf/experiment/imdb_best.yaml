@@ -9,7 +9,7 @@ defaults:
 data:
   batch_size: 32
   split: {val_fraction: 0.05}  # enough to calibrate on
-embedding: {size: 93, frozen: false}  # 96 with the three channels of evidence
+embedding: {size: 92, frozen: false}  # 96 with the four channels of evidence
 encoder: {hidden_size: 48}
 optimizer: {lr: 0.005}
 schedule: {decay: 0.5}

@@ -7,7 +7,7 @@ defaults:
   - override /model: bigru_bahdanau
 
 data: {batch_size: 32}
-embedding: {size: 61, frozen: false}  # 64 with the three channels of evidence
+embedding: {size: 60, frozen: false}  # 64 with the four channels of evidence
 encoder: {hidden_size: 32}
 optimizer: {lr: 0.005}
 trainer: {max_epochs: 1}

@@ -52,8 +52,11 @@ class TableEmbedding(Embedding, Accelerated):
         self.table.load_state_dict({"weight": weight.mul_(self.scale)})
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Embedded:
-        few = tokens.numel() < max(_FEW_TOKENS, self.vocab_size // 128)
-        if few or not (self.fast and tokens.is_cpu):
+        if isinstance(self.table, nn.Embedding) and (self.training or not self.rounded):
+            return Embedded(self.table.weight, tokens)
+        if tokens.numel() < max(_FEW_TOKENS, self.vocab_size // 128) or not (
+            self.fast and tokens.is_cpu
+        ):
             return Embedded(self._rows(tokens))
         present = torch.zeros(self.vocab_size, dtype=torch.bool)  # unique() would sort
         present[tokens] = True
@@ -61,7 +64,7 @@ class TableEmbedding(Embedding, Accelerated):
 
     def _rows(self, tokens: Tensor) -> Tensor:
         rows = self.table(tokens)
-        return torch.mul(*_to_int8(rows)) if self.rounded and not self.training else rows
+        return torch.mul(*_to_int8(rows)) if self.rounded else rows
 
 
 class Int8Table(nn.Module):

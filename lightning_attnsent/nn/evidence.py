@@ -8,6 +8,7 @@ from lightning_attnsent.nn.types import Size
 
 _PRIME, _MULTIPLIER = 2**31 - 1, 1_103_515_245  # products stay within int64, also in ONNX
 _START = 2**30  # stands for the tokens before a text's first
+LARGEST_RATIO = 127 / 16
 _STEPS = 16  # to a unit of a stored log-ratio, so that 8 bits reach from -8 to 8
 
 
@@ -26,15 +27,21 @@ class NgramEvidence(nn.Module):
 
     These are the log-count ratios of Wang and Manning (2012). They hand the encoder at once what it
     would need many epochs to memorise. They are of training texts, and kept in hashed buckets.
+    With a `vocab_size`, further channels hold the evidence of each token's character n-grams.
     """
 
     ratios: Tensor  # (buckets, classes - 1), in sixteenths
+    spelling: Tensor | None  # (vocab_size, classes - 1), likewise
 
-    def __init__(self, classes: int, order: Size, buckets: Size, int8: bool = False) -> None:
+    def __init__(
+        self, classes: int, order: Size, buckets: Size, vocab_size: int = 0, int8: bool = False
+    ) -> None:
         super().__init__()
-        self.order, self.output_size = order, order * (classes - 1)
+        self.order, self.output_size = order, (order + bool(vocab_size)) * (classes - 1)
         dtype = torch.int8 if int8 else torch.float32
         self.register_buffer("ratios", torch.zeros(buckets, classes - 1, dtype=dtype))
+        spelling = torch.zeros(vocab_size, classes - 1, dtype=dtype) if vocab_size else None
+        self.register_buffer("spelling", spelling)
 
     def buckets(self, tokens: Tensor) -> Tensor:
         """(batch, time) -> (batch, time, order)."""
@@ -44,12 +51,18 @@ class NgramEvidence(nn.Module):
             hashes.append((before + tokens + 1) * _MULTIPLIER % _PRIME)
         return torch.stack(hashes, dim=2) % len(self.ratios)
 
-    def fill(self, counts: Tensor, totals: Tensor) -> None:
-        """Keep the `log_ratios` of each bucket's counts (buckets, classes)."""
-        ratios = log_ratios(counts, totals) * _STEPS
-        exact = self.ratios.is_floating_point()
-        self.ratios.copy_(ratios if exact else ratios.round_().clamp_(-127, 127))
+    def fill(self, ratios: Tensor, spelling: Tensor | None = None) -> None:
+        """Keep the evidence of each bucket, and of each token's spelling."""
+        for stored, values in ((self.ratios, ratios), (self.spelling, spelling)):
+            if stored is not None and values is not None:
+                steps = values * _STEPS
+                stored.copy_(
+                    steps if stored.is_floating_point() else steps.round().clamp(-127, 127)
+                )
 
     def forward(self, tokens: Tensor) -> Tensor:
         """(batch, time) -> (batch, time, output_size)."""
-        return F.embedding(self.buckets(tokens), self.ratios).flatten(2).float() / _STEPS
+        steps = F.embedding(self.buckets(tokens), self.ratios).flatten(2).float()
+        if self.spelling is not None:
+            steps = torch.cat([steps, F.embedding(tokens, self.spelling).float()], dim=2)
+        return steps / _STEPS

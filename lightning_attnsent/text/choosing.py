@@ -40,19 +40,20 @@ class AutoTokenizer(TokenizerRecipe):
     name: str | None
     revision: str | None
     max_size: Annotated[int, Gt(1)] | None
+    lowercase: bool
 
     def chosen_for(self, texts: Sequence[str]) -> TokenizerRecipe:
         if self.max_size:
             return Words(self.max_size)
         if self.name:
-            return HubTokenizer(self.name, self.revision)
+            return HubTokenizer(self.name, self.revision, self.lowercase)
         name = self.english
         try:
             share = english_share(texts, HubTokenizer(name).original().get_vocab())
             name = self.english if share >= _MOSTLY_ENGLISH else self.multilingual
             for file in ("tokenizer.json", "model.safetensors"):
                 hub_file(name, self.revision, file)
-            chosen: TokenizerRecipe = HubTokenizer(name, self.revision)
+            chosen: TokenizerRecipe = HubTokenizer(name, self.revision, self.lowercase)
             chosen.reason = f"{share:.0%} of the training texts look English"
         except UserError:
             if self.revision:  # a run that is to be repeated must not become another

@@ -63,6 +63,7 @@ class HubTokenizer(TokenizerRecipe):
 
     name: str
     revision: str | None = None
+    lowercase: bool = False
 
     def __repr__(self) -> str:
         return file_digest(hub_file(self.name, self.revision, "tokenizer.json"))
@@ -73,8 +74,8 @@ class HubTokenizer(TokenizerRecipe):
 
     def fit(self, texts: Iterable[str]) -> tokenizers.Tokenizer:
         backend, words = self.original(), ["a", "good", "film"]
-        own_steps = filter(None, [backend.normalizer])
-        backend.normalizer = normalizers.Sequence([*cleaning_steps(), *own_steps])
+        steps = [*cleaning_steps(), self.lowercase and normalizers.Lowercase(), backend.normalizer]
+        backend.normalizer = normalizers.Sequence([step for step in steps if step])
         cut_at_spaces(backend)
         if backend.encode(" ".join(words)).ids != backend.encode(words, is_pretokenized=True).ids:
             raise UserError(

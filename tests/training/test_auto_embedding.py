@@ -61,7 +61,7 @@ def test_own_files_have_their_own_defaults_and_explicit_choices_hold(overrides, 
 )
 def test_the_model_suits_the_language(hub_model, tmp_path, texts, english):
     other = shutil.copytree(hub_model, tmp_path / "multilingual")
-    chosen = AutoTokenizer(str(hub_model), str(other), None, None, None).chosen_for(texts)
+    chosen = AutoTokenizer(str(hub_model), str(other), None, None, None, True).chosen_for(texts)
     assert chosen.name == str(hub_model if english else other)
 
 

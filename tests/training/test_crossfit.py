@@ -1,8 +1,10 @@
 from dataclasses import dataclass
 
+import torch
+
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.data.labelled import Labelled
-from lightning_attnsent.data.sources import Corpus, Source
+from lightning_attnsent.data.sources import Corpus, InMemory, Source
 from lightning_attnsent.nn import NgramEvidence
 from lightning_attnsent.training.crossfit import HeldOutEvidence
 
@@ -29,3 +31,16 @@ def test_training_sees_no_evidence_from_reviews_of_the_same_film():
     film, verdict, own = held_out(batch)[..., 0].T
     assert not film.any() and not own.any() and (verdict * sign > 1).all()
     assert not set(data.splits.val // 4) & set(data.splits.train // 4)
+
+
+def test_words_share_the_evidence_of_their_spelling_and_8_bits_keep_it():
+    texts = [f"{stem}{n}" for n in range(200) for stem in ("awful", "superb")]
+    data = SentimentData(InMemory(texts, ["bad", "good"] * 200))
+    data.setup()
+    exact, small = (NgramEvidence(2, 1, 100_003, data.tokenizer.size, int8) for int8 in (0, 1))
+    held_out, _ = HeldOutEvidence(exact, data), HeldOutEvidence(small, data)
+    batch = next(iter(data.train_dataloader()))
+
+    word, spelling = held_out(batch)[:, 0].T  # each word stands in one text only
+    assert not word.any() and (spelling * (2 * batch.targets - 1) > 1).all()
+    torch.testing.assert_close(small(batch.tokens), exact(batch.tokens), atol=1 / 32, rtol=0)

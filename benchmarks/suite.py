@@ -32,7 +32,7 @@ from lightning_attnsent.nn.kernels import tune_process
 from lightning_attnsent.training.fit import fit, load_data
 from lightning_attnsent.training.settings import factory
 
-RECIPES = ["embedding=auto", "experiment=from_scratch"]
+RECIPES = ["embedding=auto", "embedding=learned ngram_evidence=3"]
 PEERS = {"TF-IDF": "sklearn", "fastText": "fasttext", "model2vec": "model2vec"}
 PEERS |= {"MPNet": "transformers"}  # each with the module that it needs
 TABLES = {

@@ -15,10 +15,8 @@ embedding:
 
 ngram_evidence: 3
 
-regularization:
-  dropout: 0.0
-  word_dropout: 0.15
-  adversarial: 0.0
-
-stopping:
-  patience: 1
+data: {batch_size: 64}
+optimizer: {lr: 0.005}
+regularization: {dropout: 0.0, word_dropout: 0.1, adversarial: 0.04}
+stopping: {patience: 1, min_steps: 80}
+trainer: {max_epochs: 30}

@@ -1,5 +1,3 @@
-from math import log
-
 import pytest
 import torch
 
@@ -69,16 +67,3 @@ def test_loss_and_gradients_are_finite_in_half_precision(network, dtype):
     loss = torch.nn.functional.cross_entropy(logits, torch.arange(3))
     loss.backward()
     assert loss.isfinite() and all(p.grad.isfinite().all() for p in network.parameters())
-
-
-def test_evidence_is_the_log_count_ratio_of_the_texts_counted():
-    evidence = nn.NgramEvidence(classes=2, order=2, buckets=10_007)
-    tokens, labels = (
-        torch.tensor([[1, 2, 2], [1, 2, 3], [4, 2, 3], [5, 6, 7]]),
-        torch.tensor([1, 1, 0, 0]),
-    )
-    evidence.count(tokens, torch.tensor([3, 3, 3, 3]), labels)
-    # "2" is in two texts of class 1 and one of class 0, and "1 2" in two of class 1.
-    assert (2 * evidence(tokens)[0, 1]).tolist() == pytest.approx([log(3 / 2), log(3)])
-    evidence.count(tokens[1:3], torch.tensor([3, 3]), labels[1:3], step=-1)
-    assert (2 * evidence(tokens)[0, 1]).tolist() == pytest.approx([log(2), log(2)])

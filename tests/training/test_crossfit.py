@@ -1,11 +1,14 @@
 from dataclasses import dataclass
+from math import log
 
+import pytest
 import torch
 
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.data.labelled import Labelled
 from lightning_attnsent.data.sources import Corpus, InMemory, Source
 from lightning_attnsent.nn import NgramEvidence
+from lightning_attnsent.nn.evidence import log_ratios
 from lightning_attnsent.training.crossfit import HeldOutEvidence
 
 
@@ -44,3 +47,8 @@ def test_words_share_the_evidence_of_their_spelling_and_8_bits_keep_it():
     word, spelling = held_out(batch)[:, 0].T  # each word stands in one text only
     assert not word.any() and (spelling * (2 * batch.targets - 1) > 1).all()
     torch.testing.assert_close(small(batch.tokens), exact(batch.tokens), atol=1 / 32, rtol=0)
+
+
+def test_evidence_is_the_smoothed_log_count_ratio_with_classes_made_equally_large():
+    ratios = log_ratios(torch.tensor([[1, 2], [0, 0]]), totals=torch.tensor([10.0, 30.0]))
+    assert ratios[:, 0].tolist() == pytest.approx([log((2 * 2 / 3 + 1) / (1 * 2 + 1)) / 2, 0])

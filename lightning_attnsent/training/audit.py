@@ -5,19 +5,24 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import torch
 from rich.progress import track
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_union
+from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
+from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.data.labelled import LabelledTable
 from lightning_attnsent.data.sources import InMemory
 from lightning_attnsent.data.splits import Rows, assign_folds, copy_keys
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.streaming import console
+from lightning_attnsent.nn import Embedding, real_tokens
 from lightning_attnsent.tables.columns import Column, distinct_names
 from lightning_attnsent.tables.reader import open_table
 from lightning_attnsent.tables.writers import check_output, write_rows
@@ -32,9 +37,7 @@ ADDED_COLUMNS = {  # with their types in Parquet
     "label_probability": "float64",
     "row": "int64",
 }
-_LINEAR_FOLDS = (
-    15  # the more, the more rows each model learns from; one takes a fraction of a second
-)
+_LINEAR_FOLDS = 15  # more than for the networks, as such a model trains in a moment
 _MIN_BATCHES = 40  # in an epoch; a small file gets smaller batches, or it would have too few steps
 
 
@@ -95,27 +98,41 @@ def held_out_probabilities(settings: Settings, texts: list[str], targets: Rows) 
     # Rows of such a class pass for the commonest one, so that they fall into a fold too.
     stand_ins = np.where(np.isin(targets, learned), targets, distinct.argmax())
     classes = np.searchsorted(learned, stand_ins)
-    network = _network_scores(settings, texts, classes)
     folds = assign_folds(keys, classes, _LINEAR_FOLDS, settings.seed + 1)
+    scores = [*_network_scores(settings, texts, classes), _ngram_scores(texts, classes, folds)]
     probabilities = np.zeros((len(texts), targets.max() + 1))
-    probabilities[:, learned] = _combined(network, _linear_scores(texts, classes, folds), classes)
+    probabilities[:, learned] = _combined(np.stack(scores), classes)
     return probabilities
 
 
-def _network_scores(settings: Settings, texts: list[str], targets: Rows) -> Scores:
+def _network_scores(settings: Settings, texts: list[str], targets: Rows) -> list[Scores]:
+    """From each fold's network, and from a linear model on the mean of its token vectors."""
     settings = settings.model_copy(deep=True)
     settings.data.batch_size = min(settings.data.batch_size, max(4, len(texts) // _MIN_BATCHES))
-    scores = np.zeros((len(texts), targets.max() + 1))
+    is_target = np.eye(targets.max() + 1)[targets]
+    of_network, of_vectors = np.zeros_like(is_target), np.zeros_like(is_target)
     folds = range(settings.data.split["folds"] or 1)  # without folds, the splitter says so
     for fold in track(folds, "Training a model for each fold", console=console, transient=True):
         settings.data.split["fold"] = fold
         data = load_data(settings, InMemory(texts, targets.tolist()))
-        outcome = fit(settings, data).outcome(data, data.splits.test)
-        scores[data.splits.test] = np.log(outcome.probabilities + 1e-9)
-    return scores
+        fitted, train, test = fit(settings, data), data.splits.train, data.splits.test
+        of_network[test] = np.log(fitted.outcome(data, test).probabilities + 1e-9)
+        vectors = _mean_vectors(fitted.model.network.embedding, data)
+        of_vectors[test] = Ridge(2).fit(vectors[train], is_target[train]).predict(vectors[test])
+    return [of_network, of_vectors]
 
 
-def _linear_scores(texts: list[str], targets: Rows, folds: Rows) -> Scores:
+@torch.no_grad()
+def _mean_vectors(embedding: Embedding, data: SentimentData) -> Scores:
+    """(rows, size), each of length 1."""
+    sums = torch.zeros(len(data.splits.texts), embedding.output_size)
+    for batch in data.loader(np.arange(len(sums))):
+        real = real_tokens(batch.lengths, batch.tokens.shape[1])
+        sums[batch.rows] = (embedding(batch.tokens, batch.lengths).dense() * real[..., None]).sum(1)
+    return normalize(sums.double().numpy())
+
+
+def _ngram_scores(texts: list[str], targets: Rows, folds: Rows) -> Scores:
     """From a linear model on words and characters, whose mistakes differ from the network's."""
     words = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|\S", sublinear_tf=True)
     characters = TfidfVectorizer(
@@ -135,20 +152,24 @@ def _linear_scores(texts: list[str], targets: Rows, folds: Rows) -> Scores:
     return np.c_[-scores, scores] if scores.ndim == 1 else scores
 
 
-def _combined(network: Scores, linear: Scores, targets: Rows) -> Scores:
-    """softmax(a · network + b · linear + bias), with the a, b and bias that fit the labels best."""
-    is_target = np.eye(network.shape[1])[targets]
+def _combined(scores: Scores, targets: Rows) -> Scores:
+    """softmax(Σ weight · scores + bias), with the weights and bias that fit the labels best.
+
+    `scores` is (models, rows, classes).
+    """
+    models, rows, classes = scores.shape
+    is_target = np.eye(classes)[targets]
 
     def logs(point: Scores) -> Scores:
-        return log_softmax(point[0] * network + point[1] * linear + point[2:], axis=1)
+        return log_softmax(np.tensordot(point[:models], scores, 1) + point[models:], axis=1)
 
     def loss_and_gradient(point: Scores) -> tuple[float, Scores]:
         found = logs(point)
         errors = np.exp(found) - is_target
-        gradient = np.r_[(errors * network).sum(), (errors * linear).sum(), errors.sum(axis=0)]
-        return -(found * is_target).sum() / len(targets), gradient / len(targets)
+        gradient = np.r_[(errors * scores).sum(axis=(1, 2)), errors.sum(axis=0)]
+        return -(found * is_target).sum() / rows, gradient / rows
 
     # A negative weight would fit small files, where a row's absence tilts the model against it.
-    bounds = [(0, 10)] * 2 + [(None, None)] * network.shape[1]
+    bounds = [(0, 10)] * models + [(None, None)] * classes
     best = minimize(loss_and_gradient, np.zeros(len(bounds)), jac=True, bounds=bounds)
     return np.exp(logs(best.x))

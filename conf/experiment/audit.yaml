@@ -20,6 +20,9 @@ optimizer:
 schedule:
   decay: 0.6
 
+regularization:
+  adversarial: 0.0  # it would double the work
+
 averaging: 0
 
 trainer:

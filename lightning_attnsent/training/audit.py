@@ -112,7 +112,8 @@ def _network_scores(settings: Settings, texts: list[str], targets: Rows) -> list
     is_target = np.eye(targets.max() + 1)[targets]
     of_network, of_vectors = np.zeros_like(is_target), np.zeros_like(is_target)
     folds = range(settings.data.split["folds"] or 1)  # without folds, the splitter says so
-    for fold in track(folds, "Training a model for each fold", console=console, transient=True):
+    hidden = not console.is_terminal
+    for fold in track(folds, "Training", console=console, transient=True, disable=hidden):
         settings.data.split["fold"] = fold
         data = load_data(settings, InMemory(texts, targets.tolist()))
         fitted, train, test = fit(settings, data), data.splits.train, data.splits.test

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
-import torch
 from pytorch_lightning.loggers import Logger
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
@@ -16,7 +15,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from lightning_attnsent.data.sources import InMemory
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.predictor import Predictor
-from lightning_attnsent.inference.results import Explanation
+from lightning_attnsent.inference.results import Explanation, Method
 from lightning_attnsent.inference.texts import as_texts
 from lightning_attnsent.integrations.composing import compose_settings
 from lightning_attnsent.integrations.ranks import fit_on_devices
@@ -65,7 +64,7 @@ class SentimentClassifier(ClassifierMixin, BaseEstimator):
         classes = np.array([as_given.get(name, name) for name in card.labels])
         self._order = classes.argsort()  # scikit-learn wants the classes sorted
         self.classes_ = classes[self._order]
-        self._predictor = Predictor(self.model_.network, data.tokenizer, card.labels)
+        self._predictor = Predictor(self.model_.network, data.tokenizer, card.labels, card.facts)
         return self
 
     def predict_proba(self, X: Iterable[str]) -> npt.NDArray[np.float64]:
@@ -77,13 +76,13 @@ class SentimentClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Iterable[str]) -> npt.NDArray[Any]:
         """A label for each text, of the type that `fit` was given."""
         check_is_fitted(self)
-        decided = self.model_.network.decide(torch.from_numpy(self._predictor.probabilities(X)))
-        return self.classes_[self._order.argsort()[decided.numpy()]]
+        decided = self._predictor.decide(self._predictor.probabilities(X))
+        return self.classes_[self._order.argsort()[decided]]
 
-    def explain(self, text: str, method: str | None = None) -> Explanation:
+    def explain(self, text: str, method: Method | str = Method.DELETION) -> Explanation:
         """How much each word spoke for or against the prediction. A notebook shows a heatmap."""
         check_is_fitted(self)
-        return self._predictor.explain(text, *filter(None, [method]))
+        return self._predictor.explain(text, method)
 
     def save(self, path: str | Path) -> None:
         """Write a checkpoint for `Predictor.load` and for every `attnsent` command."""

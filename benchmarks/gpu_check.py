@@ -7,9 +7,9 @@ import argparse
 import csv
 import io
 import itertools
-import json
 import os
 import platform
+import re
 import sys
 import tempfile
 import time
@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -33,12 +34,14 @@ from lightning_attnsent.integrations import app
 from lightning_attnsent.integrations.composing import compose_config, compose_settings
 from lightning_attnsent.training.devices import cuda_problem
 from lightning_attnsent.training.fit import fit, load_data
+from lightning_attnsent.training.teachers import open_teacher
 
 ROOT = Path(__file__).parents[1]
 ENCODERS = sorted(path.stem for path in ROOT.glob("conf/encoder/*.yaml"))
 ATTENTIONS = sorted(path.stem for path in ROOT.glob("conf/attention/*.yaml"))
 PRECISIONS = ("32-true", "16-mixed", "bf16-mixed")
-with (ROOT / "data/sample.csv").open(encoding="utf-8") as sample:
+SAMPLE = ROOT / "data/sample.csv"
+with SAMPLE.open(encoding="utf-8") as sample:
     ROWS = list(csv.reader(sample))[1:]
 TEXTS = [text for text, _ in ROWS[:40]] + ["", "zzz", " ".join(text for text, _ in ROWS[:30])]
 QUIET = ["logger=none", "trainer.enable_progress_bar=false", "stopping.patience=null"]
@@ -50,6 +53,11 @@ def require_close(what: str, one: ArrayLike, other: ArrayLike, limit: float = TO
     if not gap <= limit:  # NaN fails too
         raise AssertionError(f"{what} differ by {gap:.1e}, and the limit is {limit:.0e}")
     return f"{what} {gap:.0e}"
+
+
+def training_losses(run: Path) -> list[float]:
+    history = torch.load(run / "checkpoints/last.ckpt", "cpu")["callbacks"]["History"]
+    return [epoch["train/loss"] for epoch in history["rows"]]
 
 
 @dataclass
@@ -71,17 +79,21 @@ class Checks:
         app.train(config, hydra)
         return Path(config.resume or hydra.runtime.output_dir)
 
+    def load(self, run: Path) -> Predictor:
+        """When the CPU stands in for a GPU, stock PyTorch is compared with the kernels."""
+        return Predictor.load(run, self.device, fast=self.device != "cpu")
+
     def training(self, *overrides: str, on: str = "") -> str:
         """The model learns, and its checkpoint predicts alike on both devices and in any batch."""
         run = self.train(*overrides, on=on)
-        loss = json.loads((run / "metrics.json").read_bytes())["train/loss"]
-        if not loss < 0.68:  # guessing scores 0.693
-            raise AssertionError(f"nothing was learned: the training loss is {loss:.3f}")
-        on_cpu, on_device = Predictor.load(run), Predictor.load(run, self.device, fast=False)
+        first, *_, last = training_losses(run)
+        if not last < first - 0.01:
+            raise AssertionError(f"the training loss went from {first:.3f} to {last:.3f}")
+        on_cpu, on_device = Predictor.load(run), self.load(run)
         together = on_device.probabilities(TEXTS)
         alone = np.concatenate([on_device.probabilities([text]) for text in TEXTS])
         parity = require_close("devices", together, on_cpu.probabilities(TEXTS))
-        return f"loss {loss:.2f}, {parity}, {require_close('batches', together, alone)}"
+        return f"loss {last:.2f}, {parity}, {require_close('batches', together, alone)}"
 
     def resuming(self) -> str:
         """Two epochs and three more equal five. Then the run moves to the CPU, and back."""
@@ -92,7 +104,7 @@ class Checks:
         moved = self.train("trainer.max_epochs=1")
         for epochs, device in [(2, "cpu"), (3, self.device)]:
             self.train(f"resume={moved}", f"trainer.max_epochs={epochs}", on=device)
-        if torch.load(moved / "checkpoints/last.ckpt", "cpu")["epoch"] != 2:  # counts from 0
+        if len(training_losses(moved)) != 3:
             raise AssertionError("the moved run did not train for three epochs")
         return require_close("runs", *found, limit=0.05)  # CUDA's sums are not deterministic
 
@@ -101,10 +113,35 @@ class Checks:
         for method in Method:
             weights = [
                 [word.weight for e in p.explain_all(TEXTS[-8:], method) for word in e.words]
-                for p in (Predictor.load(run), Predictor.load(run, self.device, fast=False))
+                for p in (Predictor.load(run), self.load(run))
             ]
             gaps.append(require_close(method.value, *weights, limit=0.2))  # in log-odds
         return ", ".join(gaps)
+
+    def student(self) -> str:
+        files = f"teacher={self.train()}", f"data.unlabelled_path={SAMPLE}"
+        return self.training(*files, "embedding=learned", "data.batch_size=32")
+
+    def transformer(self) -> str:
+        """A tiny BERT with random weights, as a teacher, as a token table and as the embedding."""
+        if not find_spec("transformers"):
+            return "SKIPPED, as it needs the extra 'contextual'"
+        import transformers
+
+        transformers.logging.disable_progress_bar()
+        torch.manual_seed(0)
+        words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+        words += sorted({word for text, _ in ROWS for word in re.findall(r"\w+", text.lower())})
+        bert, vocabulary = self.folder / "bert", {word: i for i, word in enumerate(words)}
+        transformers.BertTokenizer(vocab=vocabulary).save_pretrained(bert)
+        sizes = {"hidden_size": 96, "intermediate_size": 96, "num_hidden_layers": 1}
+        config = transformers.BertConfig.from_dict(sizes | {"vocab_size": len(words)})
+        transformers.BertForSequenceClassification(config).save_pretrained(bert)
+        logits = [open_teacher(str(bert), on).logits(TEXTS) for on in ("cpu", self.device)]
+        found = [require_close("the teacher's logits", *logits)]
+        for kind in ("minilm", "contextual"):
+            found += [self.training(f"embedding={kind}", f"embedding.name={bert}")]
+        return "; ".join(found)
 
     def speed(self, sentences: int) -> str:
         """The reference model on texts of so many `sentences`, without the first epoch."""
@@ -129,11 +166,14 @@ class Checks:
         yield " ".join(extras), partial(self.training, *extras)
         yield "resuming", self.resuming
         yield "explanations", self.explanations
+        yield "a student of one of our runs", self.student
+        yield "a transformer", self.transformer
         yield "speed on sentences", partial(self.speed, 1)
         yield "speed on long texts", partial(self.speed, 25)
+        weak_noise = "regularization.adversarial=0.05"  # with more, a plain RNN barely learns
         for precision, encoder, attention in itertools.product(PRECISIONS, ENCODERS, ATTENTIONS):
             model = f"encoder={encoder}", f"attention={attention}", f"trainer.precision={precision}"
-            yield " ".join(model), partial(self.training, *model)
+            yield " ".join(model), partial(self.training, *model, weak_noise)
 
 
 def report(checks: Iterator[tuple[str, Callable[[], str]]]) -> int:

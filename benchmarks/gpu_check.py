@@ -25,7 +25,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from omegaconf import open_dict
-from peers.packed_cudnn import tokens_per_second
+from packed_cudnn import tokens_per_second
 
 from lightning_attnsent import Predictor
 from lightning_attnsent.data.sources import InMemory

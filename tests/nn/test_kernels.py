@@ -151,3 +151,10 @@ def test_tokens_and_sizes_that_would_read_outside_an_array_are_refused():
         encoder(nn.Embedded(torch.randn(1, 2, 7)), lengths)
     with pytest.raises(ValueError, match="size 4"):
         nn.Bahdanau(4)(torch.randn(1, 5), torch.randn(1, 2, 5), torch.ones(1, 2).bool())
+
+
+def test_mixed_precision_keeps_the_kernels():
+    encoder, inputs = nn.LSTMEncoder(3, 4), (nn.Embedded(torch.randn(1, 5, 3)), torch.tensor([5]))
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = encoder(*inputs)
+    assert torch.equal(mixed.states, encoder(*inputs).states)

@@ -20,12 +20,8 @@ class Accelerated(nn.Module):
     fast = True
 
     def use_kernel(self, inputs: Tensor) -> bool:
-        return (
-            self.fast
-            and inputs.is_cpu
-            and inputs.dtype == torch.float32
-            and not torch.is_autocast_enabled("cpu")
-        )
+        """Also in mixed precision, where the kernels keep to float32 and are still faster."""
+        return self.fast and inputs.is_cpu and inputs.dtype == torch.float32
 
 
 def set_fast(network: nn.Module, fast: bool) -> None:

@@ -177,5 +177,5 @@ def attend(linears: tuple[nn.Linear, ...], query: Tensor, keys: Tensor, mask: Te
     for layer in linears:
         weight, bias = layer.weight, layer.bias
         parameters += [weight, torch.zeros(len(weight)) if bias is None else bias]
-    inputs = mask.bool().contiguous(), query.contiguous(), keys.contiguous()
+    inputs = mask.bool().contiguous(), query.float().contiguous(), keys.contiguous()
     return Attended(*_Attention.apply(torch.is_grad_enabled(), *inputs, *parameters))

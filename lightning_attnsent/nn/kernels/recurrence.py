@@ -33,6 +33,18 @@ _BACKLOG = 128  # tokens gathered for one product into the recurrent weights' gr
 
 
 @inner
+def _group(order: Ints, group: int, groups: int) -> Ints:
+    """Every `groups`-th text, in `order`. Attention shares out the texts in the same way, so each
+    thread finds its states in its own cache."""
+    texts, count = np.empty(len(order), np.int64), 0
+    for text in order:
+        if text % groups == group:
+            texts[count] = text
+            count += 1
+    return texts[:count]
+
+
+@inner
 def _distinct(
     texts: Ints, lengths: Ints, index: Ints, vectors: Floats
 ) -> tuple[Ints, Ints, Floats]:
@@ -59,7 +71,7 @@ def _forward(
     parameters: Floats, states: Floats, final: Floats, kept: Floats,
 ) -> bool:  # fmt: skip
     ways, hidden, size = states.shape[2], states.shape[3], vectors.shape[1]
-    way, texts = task % ways, order[task // ways :: tasks // ways]
+    way, texts = task % ways, _group(order, task // ways, tasks // ways)
     gates = parameters.shape[1] // (size + hidden + 2)
     split = gates * (size + 1)
     _, place, inputs = _distinct(texts, lengths, index, vectors)
@@ -96,7 +108,7 @@ def _backward(
     """`d_words` gets the gradients of the task's distinct words, which are listed in `found`.
     It, or `d_parameters`, is empty if it is not needed."""
     ways, hidden, size = states.shape[2], states.shape[3], vectors.shape[1]
-    way, texts = task % ways, order[task // ways :: tasks // ways]
+    way, texts = task % ways, _group(order, task // ways, tasks // ways)
     gates = parameters.shape[1] // (size + hidden + 2)
     split = gates * (size + 1)
     words, place, inputs = _distinct(texts, lengths, index, vectors)
@@ -106,7 +118,7 @@ def _backward(
     dx, du, old_h = zeros(len(words), gates), zeros(room, gates), inputs_with_ones(room, hidden)
     for r, text in enumerate(texts):
         copy(dh[r], d_final[text, way])
-    live = filled = np.int64(0)
+    live = filled = 0
     for t in range(lengths[texts[0]] - 1, -1, -1):
         while live < len(texts) and lengths[texts[live]] > t:
             live += 1

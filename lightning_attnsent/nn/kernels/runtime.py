@@ -3,8 +3,7 @@
 import hashlib
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from pickle import UnpicklingError
@@ -106,14 +105,12 @@ class Kernel:
     def __call__(self, tasks: int, *arguments: object) -> None:
         arrays = tuple([a.numpy() if isinstance(a, Tensor) else a for a in arguments])
         # A caller that finds the pool busy does the work itself, so no thread waits for another.
-        if tasks > 1 and threads() > 1 and _pool.acquire(blocking=False):
-            try:
-                with _as_many_threads_as_torch():
-                    self._run(True, tasks, arrays)
-            finally:
-                _pool.release()
-        else:
-            self._run(False, tasks, arrays)
+        if tasks == 1 or threads() == 1 or not _pool.acquire(blocking=False):
+            return self._run(False, tasks, arrays)
+        try:
+            _on_threads(partial(self._run, True, tasks, arrays))
+        finally:
+            _pool.release()
 
     def _run(self, parallel: bool, tasks: int, arrays: tuple[object, ...]) -> None:
         if self.task is None:
@@ -139,16 +136,15 @@ def _compile(compiler: Any, function: Any, name: str, signature: Any, **options:
         return compiler(signature, **options)(copy)
 
 
-@contextmanager
-def _as_many_threads_as_torch() -> Iterator[None]:
+def _on_threads(run: Callable[[], None]) -> None:
     """Give Numba as many threads as PyTorch has, and leave both counts as they were."""
     of_torch, of_numba = torch.get_num_threads(), numba.get_num_threads()
     if torch.get_num_threads() != of_torch:  # Numba has just started its pool
         torch.set_num_threads(of_torch)
-    if differ := threads() != of_numba:
-        numba.set_num_threads(threads())
+    if of_numba == of_torch:
+        return run()
+    numba.set_num_threads(threads())
     try:
-        yield
+        return run()
     finally:
-        if differ:
-            numba.set_num_threads(of_numba)
+        numba.set_num_threads(of_numba)

@@ -1,15 +1,19 @@
-"""Time and peak memory of every command on small and large generated inputs."""
+"""Time and peak memory of every command, the estimator and the server, on generated inputs."""
 
+import re
+import shutil
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import serving
 import typer
-from measuring import ATTNSENT, ROOT, Measured, measure, print_table, train
+from measuring import ATTNSENT, Measured, measure, print_table, train
 
-_SHARE_OF_AN_EPOCH = 0.1
+MODELS = {"Own-data default": [], "Reference model": ["embedding=learned", "model=gru_bahdanau"]}
 PREPARE = """
 import sys, time, pathlib
 from lightning_attnsent.data.datamodule import SentimentData
@@ -18,97 +22,101 @@ start = time.perf_counter()
 SentimentData(OwnFiles(pathlib.Path(sys.argv[1]))).setup()
 print(time.perf_counter() - start)
 """
+ESTIMATE = """
+import csv, sys
+from lightning_attnsent import SentimentClassifier
+texts, labels = zip(*list(csv.reader(open(sys.argv[1], encoding="utf-8")))[1:])
+SentimentClassifier(sys.argv[2:]).fit(texts, labels).predict(texts)
+"""
 
 
 def generate(path: Path, rows: int, tokens: int) -> Path:
-    """Reviews of about `tokens` tokens, from 300,000 made-up words with Zipf's frequencies."""
+    """Reviews of about `tokens` tokens. Their 300,000 words have Zipf's frequencies: first the
+    bundled sample's, so that the texts count as English, and then made-up ones."""
     rng = np.random.default_rng(rows)
-    letters = np.array(list("etaoinshrdlucmfw"))
-    words = [
-        "".join(rng.choice(letters, 2 + int(0.6 * np.log(rank)))) for rank in range(1, 300_001)
-    ]
+    english = Counter(re.findall("[a-z]+", " ".join(serving.SENTENCES).lower()))
+    words = [word for word, _ in english.most_common()]
+    letters = rng.choice(list("etaoinshrdlucmfw"), (300_000 - len(words), 7))
+    words += map("".join, letters.tolist())
     spellings = np.array(
         [*words, *(f"{w}." for w in words), *(f"{w.title()}," for w in words)], dtype=object
     )
     with path.open("w", encoding="utf-8") as file:
         file.write("text,label\n")
         for row, length in enumerate(1 + rng.gamma(2, tokens / 2.3, rows).astype(int)):
-            ranks = (len(words) ** rng.random(length) ** 1.3).astype(int) - 1
+            ranks = (len(words) ** rng.random(length) ** 2).astype(int) - 1
             forms = (rng.random(length) < 0.15) * rng.integers(1, 3, length)
             text = " ".join(spellings[ranks + forms * len(words)])
             file.write(f'"{text} {("bad", "good")[row % 2]}",{row % 2}\n')
     return path
 
 
-def line(
-    command: str, size: str, measured: Measured, seconds: float | None = None
-) -> dict[str, str]:
-    time = f"{seconds or measured.seconds:.1f} s"
-    return {
-        "Command": command,
-        "Input": size,
-        "Time": time,
-        "Peak memory": f"{measured.megabytes:,.0f} MB",
-    }
+def cell(measured: Measured, seconds: float | None = None) -> str:
+    return f"{seconds or measured.seconds:.1f} s, {measured.megabytes:,.0f} MB"
 
 
-def preparing(work: Path) -> Iterator[dict[str, str]]:
-    for rows, tokens in [(56_000, 152), (5_600, 1520), (560_000, 152)]:
-        file, size = (
-            generate(work / "reviews.csv", rows, tokens),
-            f"{rows:,} rows of {tokens:,} tokens",
-        )
-        for state in ("first time", "cached"):
+def preparing(work: Path, sizes: list[tuple[int, int]]) -> Iterator[dict[str, str]]:
+    """Reading, splitting and tokenizing, without the start of Python."""
+    for rows, tokens in sizes:
+        file = generate(work / "reviews.csv", rows, tokens)
+        row = {"Preparing data": f"{rows:,} rows of {tokens:,} tokens"}
+        for state in ("First time", "Cached"):
             measured = measure(sys.executable, "-c", PREPARE, file, ATTNSENT_CACHE=work)
-            yield line(f"Preparing data, {state}", size, measured, measured.result)
-        options = "data=file", f"data.path={file}", "data.batch_size=64", "trainer.max_epochs=1"
-        share = f"+trainer.limit_train_batches={_SHARE_OF_AN_EPOCH}"
-        measured, metrics = train(work, *options, share, ATTNSENT_CACHE=work)
-        yield line(
-            f"`train`, at {metrics['train/tokens_per_second']:,.0f} tokens/s", size, measured
-        )
+            row[state] = cell(measured, measured.result)
+        yield row
 
 
-def commands(work: Path) -> Iterator[dict[str, str]]:
-    yield line("`train`", "the sample", train(work)[0])
-    run = work / "latest"
-    for rows in (100, 100_000, 1_000_000):
-        file, size = generate(work / "short.csv", rows, 12), f"{rows:,} rows of 12 tokens"
-        yield line(
-            "`predict`",
-            size,
-            measure(ATTNSENT, "predict", run, "--input", file, "--output", work / "out.csv"),
-        )
-        mapping = "--label-map", "{0:negative,1:positive}"
-        yield line(
-            "`evaluate`", size, measure(ATTNSENT, "evaluate", run, "--input", file, *mapping)
-        )
-    for words in (4, 4000):
-        text = "the food was great " * (words // 4)
-        yield line("`explain`", f"{words:,} words", measure(ATTNSENT, "explain", run, text))
-    yield line("`export`", "the sample's model", measure(ATTNSENT, "export", run, "--output", work))
-    train(
-        work,
-        "encoder=bilstm",
-        "encoder.hidden_size=256",
-        "ngram_evidence=3",
-        "embedding=minilm",
-        "trainer.max_epochs=1",
-    )
-    yield line(
-        "`export`", "13 million parameters", measure(ATTNSENT, "export", run, "--output", work)
-    )
-    yield line("`compare`", "2 runs", measure(ATTNSENT, "compare", work))
-    if sweeps := sorted((ROOT / "multirun").glob("tutorial-*")):  # left by speed.py
-        size = f"{len(list(sweeps[0].rglob('run.json')))} runs"
-        yield line("`compare`", size, measure(ATTNSENT, "compare", sweeps[0]))
+def commands(work: Path, file: Path, overrides: list[str], first: bool) -> dict[str, str]:
+    """Those whose work does not depend on the file are run for the `first` one only."""
+    overrides, run = [*overrides, "trainer.max_epochs=1"], work / "latest"
+    reading = run, "--input", file
+    writing = *reading, "--output", work / "out.csv"
+    found = {
+        "`train`, one epoch": train(work, "data=file", f"data.path={file}", *overrides)[0],
+        "Estimator, one epoch and `predict`": measure(
+            sys.executable, "-c", ESTIMATE, file, *overrides
+        ),
+        "`audit`, one epoch": measure(ATTNSENT, "audit", *writing[1:], *overrides),
+        "`predict`": measure(ATTNSENT, "predict", *writing),
+        "`evaluate`": measure(ATTNSENT, "evaluate", *reading),
+        "`summarize`": measure(ATTNSENT, "summarize", *reading),
+        "`explain --input`": measure(ATTNSENT, "explain", *writing),
+    }
+    if first:
+        for words in (4, 4000):
+            text = "the food was great " * (words // 4)
+            found[f"`explain`, {words:,} words"] = measure(ATTNSENT, "explain", run, text)
+        found["`export`"] = measure(ATTNSENT, "export", run, "--output", work / "onnx")
+        found["`compare`"] = measure(ATTNSENT, "compare", work)
+    cells = {name: cell(measured) for name, measured in found.items()}
+    if first and shutil.which("wrk"):
+        (load,) = serving.speed(run, None, workers=1, seconds=3)
+        cells["`serve`, one sentence a request"] = f"{load['Requests a second']} a second"
+    return cells
 
 
-def main(parts: list[str] = typer.Argument(help="preparing, commands")) -> None:  # noqa: B008
-    for part in (preparing, commands):
-        if part.__name__ in parts:
-            with tempfile.TemporaryDirectory() as scratch:
-                print_table(part(Path(scratch)))
+def main(
+    parts: list[str] = typer.Argument(help="preparing, commands"),  # noqa: B008
+    size: list[str] = typer.Option([], help="ROWSxTOKENS, as in 1000x12. May be repeated."),  # noqa: B008
+) -> None:
+    def sizes(*defaults: str) -> list[tuple[int, int]]:
+        return [(int(r), int(t)) for r, t in (text.split("x") for text in size or defaults)]
+
+    with tempfile.TemporaryDirectory() as scratch:
+        work = Path(scratch)
+        if "preparing" in parts:
+            print_table(preparing(work, sizes("56000x152", "5600x1520", "560000x152")))
+        if "commands" in parts:
+            columns = {}
+            for number, (rows, tokens) in enumerate(sizes("1000x12", "20000x50")):
+                file = generate(work / "reviews.csv", rows, tokens)
+                for model, overrides in MODELS.items():
+                    title = f"{model}, {rows:,} rows of {tokens:,} tokens"
+                    columns[title] = commands(work, file, overrides, first=not number)
+            print_table(
+                {"Command": name} | {title: cells.get(name, "") for title, cells in columns.items()}
+                for name in next(iter(columns.values()))
+            )
 
 
 if __name__ == "__main__":

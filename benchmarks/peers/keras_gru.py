@@ -1,7 +1,7 @@
 """The reference model in Keras 3 on TensorFlow.
 
-keras_gru.py train TOKENS.npz prints tokens per second, after tracing.
-keras_gru.py trials TOKENS.npz N prints the seconds of each trial of the reference protocol.
+keras_gru.py train TOKENS.npz EPOCHS prints tokens per second, after tracing.
+keras_gru.py trials TOKENS.npz N runs N trials of the reference protocol, and prints their seconds.
 """
 
 import sys
@@ -26,7 +26,7 @@ def build(vocabulary: int) -> Any:
     return keras.Model([tokens, lengths], layers.Dense(1, activation="sigmoid")(context))
 
 
-def main(job: str, path: str, trials: str = "0") -> float:
+def main(job: str, path: str, count: str) -> float:
     data = np.load(path)
     batches = [
         ((data[f"tokens{i}"], data[f"lengths{i}"]), data[f"targets{i}"])
@@ -41,17 +41,16 @@ def main(job: str, path: str, trials: str = "0") -> float:
         model.compile("adam", "binary_crossentropy", jit_compile=False)
         model.fit(dataset.take(3), verbose=0, shuffle=False)
         start = time.perf_counter()
-        model.fit(dataset, verbose=0, shuffle=False)
-        return sum(int(lengths.sum()) for (_, lengths), _ in batches) / (
-            time.perf_counter() - start
-        )
+        model.fit(dataset, epochs=int(count), verbose=0, shuffle=False)
+        seconds = time.perf_counter() - start
+        return int(count) * sum(int(lengths.sum()) for (_, lengths), _ in batches) / seconds
     start = time.perf_counter()
-    for _ in range(int(trials)):
+    for _ in range(int(count)):
         model = build(int(data["vocabulary"]))
         model.compile(keras.optimizers.Adam(1e-3, 0.99, 0.9999), "mse", jit_compile=False)
         model.fit(dataset, epochs=40, verbose=0, shuffle=False)
         model.evaluate(dataset.take(7), verbose=0)  # as many rows as the test part
-    return (time.perf_counter() - start) / int(trials)
+    return time.perf_counter() - start
 
 
 if __name__ == "__main__":

@@ -1,19 +1,20 @@
-"""The reference model in stock PyTorch at its best: length-sorted, padded, fused Adam.
+"""The reference model in stock PyTorch at its best: length-sorted, padded, fused Adam, warmed up,
+with our allocator settings and tokenizer, and with denormal numbers flushed to zero.
 
-stock_torch.py train TOKENS.npz CELL WIDTH LAYERS DIRECTIONS EPOCHS, or predict TEXTS.json
+stock_torch.py train TOKENS.npz CELL WIDTH LAYERS DIRECTIONS EPOCHS, or predict RUN TEXTS.json
 """
 
 import json
-import re
 import sys
 import time
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
+
+from lightning_attnsent import Predictor
+from lightning_attnsent.nn.kernels import tune_process
 
 
 class Model(nn.Module):
@@ -46,38 +47,42 @@ def train(path: str, cell: str, *sizes: str) -> float:
     ]
     model = Model(int(data["vocabulary"]), cell, *shape)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
+
+    def run(batches: list[list[Tensor]]) -> None:
+        for tokens, lengths, targets in batches:
+            optimizer.zero_grad()
+            logits = model(tokens, lengths)
+            nn.functional.binary_cross_entropy_with_logits(logits, targets.float()).backward()
+            optimizer.step()
+
+    run(batches[:5])
     start = time.perf_counter()
-    for tokens, lengths, targets in batches * epochs:
-        optimizer.zero_grad()
-        nn.functional.binary_cross_entropy_with_logits(
-            model(tokens, lengths), targets.float()
-        ).backward()
-        optimizer.step()
-    return (
-        epochs
-        * sum(int(lengths.sum()) for _, lengths, _ in batches)
-        / (time.perf_counter() - start)
-    )
+    run(batches * epochs)
+    seconds = time.perf_counter() - start
+    return epochs * sum(int(lengths.sum()) for _, lengths, _ in batches) / seconds
 
 
 @torch.inference_mode()
-def predict(path: str) -> float:
+def predict(run: str, path: str) -> float:
     """Seconds from raw texts to probabilities."""
-    texts, split = json.loads(Path(path).read_bytes()), re.compile(r"\w+(?:'\w+)*|\S").findall
-    counts = Counter(word for text in texts[::5] for word in split(text.lower()))
-    known = {word: i for i, (word, _) in enumerate(counts.most_common(29_999), start=1)}
-    model = Model(30_000).eval()
+    texts, tokenizer = json.loads(Path(path).read_bytes()), Predictor.load(run).tokenizer
+    model = Model(tokenizer.size).eval()
+
+    def classify(texts: list[str]) -> Tensor:
+        tokens = tokenizer.encode(texts)
+        lengths, probabilities = torch.from_numpy(tokens.lengths), torch.empty(len(texts))
+        for rows in lengths.argsort().split(64):
+            padded = torch.from_numpy(tokens.padded(rows.numpy()))
+            probabilities[rows] = model(padded, lengths[rows]).sigmoid()
+        return probabilities
+
+    classify(texts[:64])
     start = time.perf_counter()
-    ids = [np.array([known.get(word, 0) for word in split(text.lower())]) for text in texts]
-    lengths = torch.tensor([len(text) for text in ids])
-    probabilities = torch.empty(len(ids))
-    for rows in lengths.argsort().split(64):
-        tokens = pad_sequence(
-            [torch.from_numpy(ids[row]) for row in rows.tolist()], batch_first=True
-        )
-        probabilities[rows] = model(tokens, lengths[rows]).sigmoid()
+    classify(texts)
     return time.perf_counter() - start
 
 
 if __name__ == "__main__":
-    print(train(*sys.argv[2:]) if sys.argv[1] == "train" else predict(sys.argv[2]))
+    tune_process()
+    torch.set_flush_denormal(True)  # before the threads start, so that they inherit it
+    print(train(*sys.argv[2:]) if sys.argv[1] == "train" else predict(*sys.argv[2:]))

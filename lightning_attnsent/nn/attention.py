@@ -39,11 +39,18 @@ class ScaledDot(LuongDot):
 
 
 class LuongGeneral(LuongDot):
-    """q · W h (Luong, Pham and Manning, 2015), computed as (q W) · h."""
+    """q · W h (Luong, Pham and Manning, 2015), computed as (q W) · h.
+
+    W starts at zero, so all tokens start with the same weight, and it changes slowly: a score sums
+    size² of its entries, and large scores leave all but one token without a gradient.
+    """
+
+    learning_rate_factor = 0.1
 
     def __init__(self, size: int) -> None:
         super().__init__(size)
         self.w = nn.Linear(size, size, bias=False)
+        nn.init.zeros_(self.w.weight)
 
     def score(self, query: Tensor, keys: Tensor) -> Tensor:
         return super().score(query @ self.w.weight, keys)

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from lightning_attnsent.nn import kernels
 from lightning_attnsent.nn.types import Embedded, Encoded, Share, Size, real_tokens
 
+_LSTM_MEMORY = 50  # steps, at most, before training
+
 
 class Encoder(nn.Module):
     """Takes `input_size`, sets `output_size`, and keeps padding out of the real tokens' states."""
@@ -27,6 +29,7 @@ class RecurrentEncoder(Encoder, kernels.Accelerated):
     """
 
     cell: type[nn.RNN | nn.GRU | nn.LSTM]
+    gain = 1.0  # of the initial weights
 
     def __init__(
         self,
@@ -48,8 +51,8 @@ class RecurrentEncoder(Encoder, kernels.Accelerated):
     def _direction(self, input_size: int) -> nn.RNNBase:
         module = self.cell(input_size, self.hidden_size, batch_first=True)
         input_weights, recurrent_weights, *biases = module.parameters()
-        nn.init.xavier_normal_(input_weights)
-        nn.init.orthogonal_(recurrent_weights)
+        nn.init.xavier_normal_(input_weights, self.gain)
+        nn.init.orthogonal_(recurrent_weights, self.gain)
         for bias in biases:
             nn.init.zeros_(bias)
         return module
@@ -91,9 +94,15 @@ def _pick(sequences: Tensor, steps: Tensor) -> Tensor:
 
 
 class RNNEncoder(RecurrentEncoder):
-    """Elman's network with tanh."""
+    """Elman's network with tanh.
+
+    With no gates to limit them, its states saturate and it stops learning, unless its weights start
+    small and change slowly.
+    """
 
     cell = nn.RNN
+    gain = 0.3
+    learning_rate_factor = 0.1
 
 
 class GRUEncoder(RecurrentEncoder):
@@ -106,3 +115,12 @@ class LSTMEncoder(RecurrentEncoder):
     """Long short-term memory (Hochreiter and Schmidhuber, 1997). Its states are h, not the cell."""
 
     cell = nn.LSTM
+
+    def _direction(self, input_size: int) -> nn.RNNBase:
+        """Each unit starts by remembering for a random number of steps (Tallec and Ollivier, 2018).
+        With biases of zero, all would lose half of their memory at each step."""
+        module = super()._direction(input_size)
+        write, forget, _, _ = module.get_parameter("bias_ih_l0").detach().chunk(4)
+        forget.uniform_(1, _LSTM_MEMORY).log_()
+        write.copy_(-forget)
+        return module

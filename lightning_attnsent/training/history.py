@@ -68,7 +68,8 @@ class History(Callback):
         scores = pl_module.scores
         if not self.validation or scores["val/loss"] < self.validation["val/loss"]:
             self.validation = scores
-        trainer.progress_bar_metrics["val/accuracy"] = scores["val/accuracy"]
+        shown = _renamed(trainer, {"val/accuracy": scores["val/accuracy"]})
+        trainer.progress_bar_metrics.update(shown)
         self._start += time.perf_counter() - self._paused
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -91,7 +92,7 @@ class History(Callback):
 
     def _log(self, trainer: Trainer, values: dict[str, float]) -> None:
         for logger in trainer.loggers:
-            logger.log_metrics(values, trainer.global_step)
+            logger.log_metrics(_renamed(trainer, values), trainer.global_step)
             logger.save()
 
     def state_dict(self) -> dict[str, Any]:
@@ -99,6 +100,10 @@ class History(Callback):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.rows = state_dict["rows"]
+
+
+def _renamed(trainer: Any, values: dict[str, float]) -> dict[str, float]:
+    return trainer.datamodule.renamed(values) if trainer.datamodule else values
 
 
 def _rate(trainer: Trainer) -> float:

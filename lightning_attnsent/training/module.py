@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from pytorch_lightning import LightningModule, Trainer
 from torch import Tensor
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
@@ -62,7 +63,16 @@ class SentimentModule(LightningModule):
         evidence = self.network.evidence
         self.held_out = HeldOutEvidence(evidence, data) if evidence else None
         self._seen: list[tuple[Tensor, Tensor, Tensor]] = []  # rows, logits, targets
+        self._rate_factors = True
         self.scores: dict[str, float] = {}  # of the latest validation or test
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Lightning notes the running hook's name here some 30 times a step, and `nn.Module` would
+        check each time whether that is a parameter: 3% of a step on sentences."""
+        if name in self.__dict__ and (value is None or isinstance(value, str)):
+            self.__dict__[name] = value
+        else:
+            super().__setattr__(name, value)
 
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
         if share := self.settings.regularization.word_dropout:
@@ -136,15 +146,27 @@ class SentimentModule(LightningModule):
     def configure_optimizers(self) -> Any:
         build, schedule = factory("optimizer", self.settings.optimizer), self.settings.schedule
         try:
-            optimizer = build([p for p in self.parameters() if p.requires_grad])
+            optimizer = build(self._parameter_groups())
         except (ValueError, RuntimeError) as error:
             raise UserError(f"optimizer: {error}") from error
-        total = int(self.trainer.estimated_stepping_batches) if schedule.decay else 0
+        for group in optimizer.param_groups:
+            group["lr"] *= group.pop("factor")
+        if not schedule.decay:
+            return optimizer
+        total = int(self.trainer.estimated_stepping_batches)
         scheduler = LambdaLR(optimizer, lambda step: schedule.factor(step, total))
         return {
             "optimizer": optimizer,
             "lr_scheduler": {"scheduler": scheduler, "interval": "step"},
         }
+
+    def _parameter_groups(self) -> list[dict[str, Any]]:
+        """A layer of the network may have a `learning_rate_factor`."""
+        groups: dict[float, list[Tensor]] = {1.0: []}
+        for layer in self.network.children():
+            factor = getattr(layer, "learning_rate_factor", 1.0) if self._rate_factors else 1.0
+            groups.setdefault(factor, []).extend(p for p in layer.parameters() if p.requires_grad)
+        return [{"params": group, "factor": factor} for factor, group in groups.items()]
 
     def configure_gradient_clipping(
         self,
@@ -157,14 +179,18 @@ class SentimentModule(LightningModule):
             scaler = getattr(self.trainer.precision_plugin, "scaler", None)
             if scaler and optimizer.defaults.get("fused"):
                 scaler.unscale_(optimizer)
-            # clip_grad_norm_, less its bookkeeping, which takes longer than the arithmetic.
-            gradients = [p.grad for p in optimizer.param_groups[0]["params"] if p.grad is not None]
-            norm = torch.stack(torch._foreach_norm(gradients)).norm()
-            if not norm.is_cpu or norm > gradient_clip_val:
-                torch._foreach_mul_(gradients, (gradient_clip_val / norm).clamp(max=1))
+            parameters = [p for group in optimizer.param_groups for p in group["params"]]
+            norm = get_total_norm([p.grad for p in parameters if p.grad is not None])
+            if not norm.is_cpu or norm > gradient_clip_val:  # a GPU would have to be waited for
+                clip_grads_with_norm_(parameters, gradient_clip_val, norm)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint |= self.card.to_checkpoint()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """A run that began with one learning rate for all layers continues with one."""
+        for state in checkpoint.get("optimizer_states", []):
+            self._rate_factors = len(state["param_groups"]) > 1
 
 
 def from_all_ranks(trainer: Trainer, value: Any) -> list[Any]:

@@ -68,7 +68,7 @@ class History(Callback):
         scores = pl_module.scores
         if not self.validation or scores["val/loss"] < self.validation["val/loss"]:
             self.validation = scores
-        shown = _renamed(trainer, {"val/accuracy": scores["val/accuracy"]})
+        shown = _with_score_names(trainer, {"val/accuracy": scores["val/accuracy"]})
         trainer.progress_bar_metrics.update(shown)
         self._start += time.perf_counter() - self._paused
 
@@ -92,7 +92,7 @@ class History(Callback):
 
     def _log(self, trainer: Trainer, values: dict[str, float]) -> None:
         for logger in trainer.loggers:
-            logger.log_metrics(_renamed(trainer, values), trainer.global_step)
+            logger.log_metrics(_with_score_names(trainer, values), trainer.global_step)
             logger.save()
 
     def state_dict(self) -> dict[str, Any]:
@@ -102,8 +102,8 @@ class History(Callback):
         self.rows = state_dict["rows"]
 
 
-def _renamed(trainer: Any, values: dict[str, float]) -> dict[str, float]:
-    return trainer.datamodule.renamed(values) if trainer.datamodule else values
+def _with_score_names(trainer: Any, values: dict[str, float]) -> dict[str, float]:
+    return trainer.datamodule.with_score_names(values) if trainer.datamodule else values
 
 
 def _rate(trainer: Trainer) -> float:

@@ -3,7 +3,8 @@ import torch
 
 from lightning_attnsent import nn
 from lightning_attnsent.integrations.composing import compose_settings
-from lightning_attnsent.training.fit import build_module, load_data
+from lightning_attnsent.training.building import build_module
+from lightning_attnsent.training.fit import load_data
 
 
 @pytest.fixture

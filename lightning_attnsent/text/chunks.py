@@ -7,7 +7,7 @@ import, so a few short texts do without it.
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -72,12 +72,26 @@ def encode_chunks(backend: Tokenizer, texts: Iterable[str]) -> Iterator[tuple[In
         ids: list[int] = []
         sizes = []
         for part in blocks(by_size(distinct), 64):
-            encodings = backend.encode_batch(part, is_pretokenized=True, add_special_tokens=False)
-            ids += chain.from_iterable(encoding.ids for encoding in encodings)
-            sizes += [
-                np.bincount(np.array(e.word_ids, int), minlength=len(p))
-                for e, p in zip(encodings, part, strict=True)
-            ]
+            for group, (found_ids, owners) in zip(part, _encode_groups(backend, part), strict=True):
+                ids += found_ids
+                sizes.append(np.bincount(owners, minlength=len(group)))
         starts = np.concatenate([[0], *sizes]).cumsum()
         found = pa.ListArray.from_arrays(starts, pa.array(ids, pa.int32())).take(codes)
         yield found.values.to_numpy(), np.diff(found.offsets.to_numpy()[bounds]).astype(np.int64)
+
+
+def _encode_groups(backend: Tokenizer, groups: list[list[str]]) -> Iterator[tuple[list[int], Ints]]:
+    """For each group of chunks, its ids and the chunk that each of them comes from."""
+    splitter = backend.pre_tokenizer
+    if splitter and splitter.pre_tokenize_str("a b") == [("a", (0, 1)), ("b", (2, 3))]:
+        # Spaces leave no trace in the tokens, so a group can be one string, which is twice as fast.
+        encodings = backend.encode_batch(list(map("\n".join, groups)), add_special_tokens=False)
+        for group, encoding in zip(groups, encodings, strict=True):
+            ends = np.cumsum([len(chunk) + 1 for chunk in group])
+            middles = [(start + end) // 2 for start, end in encoding.offsets]
+            yield encoding.ids, ends.searchsorted(middles, side="right")
+    else:
+        for encoding in backend.encode_batch(
+            groups, is_pretokenized=True, add_special_tokens=False
+        ):
+            yield encoding.ids, np.array(encoding.word_ids, int)

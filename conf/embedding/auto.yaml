@@ -17,6 +17,5 @@ ngram_evidence: 3
 
 data: {batch_size: 64}
 optimizer: {lr: 0.005}
-regularization: {dropout: 0.0, word_dropout: 0.1, adversarial: 0.04}
-stopping: {patience: 1, min_steps: 80}
+regularization: {dropout: 0.0, word_dropout: 0.1, adversarial: 0.04, adversarial_max_tokens: 100000}
 trainer: {max_epochs: 30}

@@ -33,7 +33,9 @@ def quality(predictor: Predictor, texts: list[str]) -> Iterator[dict[str, str]]:
             found = faithfulness(predictor, texts, method)
             yield {
                 "Method": method.value,
-                f"Right sign, of {opposing.sum()} opposing words": f"{against.mean():.1%}",
+                f"Right sign, of {opposing.sum()} opposing words": "no sign"
+                if method is Method.ATTENTION
+                else f"{against.mean():.1%}",
                 **{
                     key: f"{found[key]:.3f} (random {found[key + '_random']:.3f})"
                     for key in ("comprehensiveness", "sufficiency")

@@ -23,6 +23,7 @@ import typer
 from measuring import ATTNSENT, ROOT, print_table
 
 from lightning_attnsent.inference.results import Prediction
+from lightning_attnsent.startup import quick_imports
 from lightning_attnsent.tables.writers import read_back
 
 (SENTENCES,) = read_back(ROOT / "data/sample.csv", "text")
@@ -64,7 +65,8 @@ def peer_app() -> Any:
         ]
 
     predictor: Any = SimpleNamespace(predict=predict, explain_all=None)
-    return create_app(predictor, str)
+    with quick_imports():
+        return create_app(predictor, str)
 
 
 @contextmanager

@@ -307,7 +307,8 @@ def server_app() -> Any:
     from lightning_attnsent.inference.server import create_app
     from lightning_attnsent.reporting.pages import render
 
-    return create_app(predictor, lambda explanation: render("try.html", explanation=explanation))
+    with quick_imports():  # garbage collections then skip the kernels, and delay no request
+        return create_app(predictor, lambda found: render("try.html", explanation=found))
 
 
 @app.command()

@@ -99,7 +99,8 @@ def _summed_by_word(
     for rows, tokens, lengths in batches(network, joined):
         weights = weigh(network, tokens, lengths, torch.from_numpy(targets[rows]).to(tokens.device))
         for row, by_token in zip(rows.tolist(), weights.float().cpu().numpy(), strict=True):
-            found[row] = np.bincount(texts[row].words, by_token[: len(texts[row].words)])
+            words = texts[row].words
+            found[row] = np.bincount(words, by_token[: len(words)]).astype(float)
     return [found[row] for row in range(len(texts))]
 
 

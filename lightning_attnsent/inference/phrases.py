@@ -88,16 +88,20 @@ class PhraseFinder:
         """Up to `count` phrases that drive the sample's `rows` to a class, the strongest first."""
         members = rows[self.predicted[rows] == target]
         in_rows, in_class = (self.stands_for[r] @ self.holds[r] for r in (rows, members))
-        common = np.flatnonzero(self.holds[members].sum(axis=0) >= _MIN_TEXTS)
-        # A phrase is typical by as much as more of its texts are in the class than is usual. The
-        # cap serves a file that holds one class alone.
+        # A phrase is typical if more of its texts are in the class than chance explains. The cap
+        # serves a file that holds one class alone.
         usual = min(np.average(self.predicted == target, weights=self.stands_for), 0.8)
-        typical = (in_class - usual * in_rows)[common] / in_rows[common] ** 0.3
-        typical *= [0.6 if len(self.phrases[i]) == 1 else 1 for i in common]  # a word says less
+        excess, by_chance = in_class - usual * in_rows, 1.6 * np.sqrt(usual * (1 - usual) * in_rows)
+        seen = self.holds[members].sum(axis=0) >= _MIN_TEXTS
+        # Purity and frequency both count, and a single word says less than several.
+        promise = {
+            i: excess[i] / in_rows[i] ** 0.3 * (0.6 if len(self.phrases[i]) == 1 else 1)
+            for i in np.flatnonzero(seen & (excess > by_chance)).tolist()
+        }
         strength = {
-            int(common[at]): typical[at] * self._effect(common[at], target)
-            for at in np.argsort(-typical)[: _CANDIDATES * count]
-            if typical[at] > 0 and self._effect(common[at], target) >= _MIN_EFFECT
+            i: promise[i] * self._effect(i, target)
+            for i in sorted(promise, key=lambda i: -promise[i])[: _CANDIDATES * count]
+            if self._effect(i, target) >= _MIN_EFFECT
         }
         found: list[Phrase] = []
         used: set[str] = set()  # so that "worst airline" does not follow "the worst"

@@ -4,25 +4,28 @@ import asyncio
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
 from http.client import HTTPConnection
+from pathlib import Path
 from typing import NamedTuple
 
 import hypothesis
 import pytest
 import schemathesis
 
-from lightning_attnsent import Predictor, UserError
+from lightning_attnsent import Predictor, UserError, cli
 from lightning_attnsent.inference.queueing import BatchQueue
 from lightning_attnsent.inference.server import MAX_BODY_BYTES, check_address
 
+ROOT = Path(__file__).parents[2]
 SECONDS = 240
 NUMBERS = ("confidence", "probabilities")
 # Data memory is capped at 3 GB, and processor time at 200 s.
@@ -235,3 +238,35 @@ def test_workers_check_the_token_and_finish_their_requests_on_sigterm(trained, t
         assert len(json.load(in_flight.getresponse())["predictions"]) == 1
         assert server.process.wait(SECONDS) == 0
     assert "secret" not in server.log.read_text()
+
+
+def test_the_walkthrough_prints_what_its_page_shows(tmp_path, monkeypatch, command, capsys, tiny):
+    """With a tiny model and no network, so numbers and phrases differ."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").symlink_to(ROOT / "data")
+    page = (ROOT / "docs/from-csv-to-server.md").read_text()
+    steps = re.findall(r"```bash\n(.*?)```\n\n```text\n(.*?)```", page, re.S)
+    assert len(steps) == page.count("```bash")
+    port, local = None, os.environ | {"no_proxy": "127.0.0.1"}
+    with ExitStack() as stack:
+        for script, shown in steps:
+            program, action, *arguments = shlex.split(script)
+            if program != "attnsent":
+                line = ["bash", "-ec", script.replace(":8000", f":{port}")]
+                printed = subprocess.check_output(line, text=True, env=local)
+            elif action == "train":
+                assert command(*arguments, *tiny, "trainer.max_epochs=4") == 0
+                printed = capsys.readouterr().out
+            elif action == "serve":
+                server = stack.enter_context(serving(arguments[0], tmp_path / "log"))
+                port, printed = server.port, server.log.read_text()
+            else:
+                cli.app([action, *arguments], standalone_mode=False)
+                printed = capsys.readouterr().out
+            for line in shown.splitlines():
+                if not line.startswith(("...", "    ")):
+                    assert without_numbers(line) in without_numbers(printed)
+
+
+def without_numbers(text):
+    return re.sub(r"[\d.█\s]+", " ", text).strip()

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import tokenizers
@@ -79,3 +80,15 @@ def test_an_export_replaces_its_own_readme_but_not_the_users(tmp_path):
     (tmp_path / "README.md").write_text("My project")
     with pytest.raises(UserError, match="would replace"):
         export(released, tmp_path)
+
+
+def test_tables_stay_in_8_bits_and_still_match(train, hub_model, tmp_path):
+    run = train("embedding=auto", f"embedding.name={hub_model}", "trainer.max_epochs=1")
+    predictor, (model, *_) = Predictor.load(run), export(run, tmp_path)
+    stored = {tuple(t.dims): t.data_type for t in onnx.load(model).graph.initializer}
+    for table in (predictor.network.embedding.table.weight, predictor.network.evidence.ratios):
+        assert stored[tuple(table.shape)] == onnx.TensorProto.INT8
+    ids = predictor.tokenizer.segment(TEXTS[2]).ids.tolist()
+    inputs = {"tokens": [ids], "lengths": [len(ids)]}
+    (found,) = onnxruntime.InferenceSession(model).run(["probabilities"], inputs)
+    np.testing.assert_allclose(found, predictor.probabilities(TEXTS[2]), atol=1e-4)

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from decimal import Decimal
+from itertools import dropwhile
 from statistics import mode
 from typing import Any
 
@@ -19,10 +20,11 @@ TEXT_NAMES = {
     *("content", "body", "message", "feedback", "tweet", "phrase"),
 }
 LABEL_NAMES = (  # in order of preference
-    {"label", "labels", "cats"},
+    {"label", "labels"},
     {"sentiment", "polarity", "class", "target"},
     {"stars", "star", "rating", "starrating", "score"},
-    {"overall", "overallrating", "ratings", "ratingvalue", "reviewscore", "votedup", "accept"},
+    {"overall", "overallrating", "ratings", "ratingvalue", "reviewscore", "votedup"},
+    {"cats", "accept"},  # of spaCy and Prodigy
 )
 LABEL_ENDINGS = ("label", "sentiment", "polarity", "rating", "stars")  # as in shop_sentiment
 SENTIMENTS = {"positive", "negative", "neutral", "mixed", "pos", "neg", "good", "bad"}
@@ -163,7 +165,7 @@ def needed_fields(
 def is_numbered_header(row: Row) -> bool:
     """Whether this is what pandas writes above columns that have no names: `,0,1` or `0,1`."""
     cells = [as_text(cell) for cell in row]
-    numbers = [cell for cell in cells if cell and not cell.startswith("Unnamed: ")]
+    numbers = list(dropwhile(lambda cell: not cell or cell.startswith("Unnamed: "), cells))
     return len(cells) > 1 and numbers == [str(n) for n in range(max(len(numbers), 1))]
 
 

@@ -23,7 +23,9 @@ def data_parts(folder: Path) -> dict[str, Path]:
     parts = {
         PART_NAMES[path.name.lower()]: path for path in inside if path.name.lower() in PART_NAMES
     }
-    return parts if "train" in parts else {}
+    # Without other parts or subfolders, `train` is a class like `bus`.
+    is_split = "train" in parts and (len(parts) > 1 or any(parts["train"].glob("*/")))
+    return parts if is_split else {}
 
 
 def unzip(path: Path, stack: ExitStack) -> Path | None:

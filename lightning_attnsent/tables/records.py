@@ -56,7 +56,7 @@ def _unwrapped(document: Any) -> list[Any]:
         return document if isinstance(document, list) else [document]
     if isinstance(document.get("text"), str):
         return [document]
-    if {"columns", "data"} <= document.keys() and isinstance(document["data"], list):
+    if all(isinstance(document.get(key), list) for key in ("columns", "data")):
         names = [str(name) for name in document["columns"]]
         return [_named(names, row) for row in document["data"]]
     values = list(document.values())

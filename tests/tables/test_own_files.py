@@ -175,6 +175,11 @@ def test_train_and_test_are_not_taken_for_classes(tmp_path):
         read_labelled(tmp_path)
 
 
+def test_a_class_may_be_called_train(tmp_path):
+    save_classes(tmp_path, [["Late again", "train"], ["Crowded", "bus"]])
+    assert OwnFiles(tmp_path).load().train.labels == ["bus", "train"]
+
+
 def test_a_zip_of_class_folders(tmp_path):
     path = save(tmp_path, zipped({f"all/{b}/{i}.txt": a for i, (a, b) in enumerate(ROWS)}), "a.zip")
     assert sorted(read_labelled(path).texts) == sorted(TEXTS)

@@ -19,8 +19,9 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev
-	$(BIN)/python benchmarks/speed.py training prediction trials $(ARGS)
+	$(BIN)/python benchmarks/speed.py training shapes prediction trials $(ARGS)
 	$(BIN)/python benchmarks/accuracy.py $(ARGS)
+	$(if $(SUITE),$(BIN)/python benchmarks/suite.py $(SUITE),@echo "Add SUITE=FOLDER for the suite of data sets.")
 
 gpu-check: .venv/.base
 	$(BIN)/python benchmarks/gpu_check.py $(ARGS)

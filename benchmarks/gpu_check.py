@@ -25,7 +25,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from omegaconf import open_dict
-from packed_cudnn import tokens_per_second
+from peers.packed_cudnn import tokens_per_second
 
 from lightning_attnsent import Predictor
 from lightning_attnsent.data.sources import InMemory
@@ -72,6 +72,8 @@ class Checks:
         trainer = "trainer=cpu" if (on or self.device) == "cpu" else "trainer=gpu"
         resumes = any(override.startswith("resume=") for override in overrides)
         short = [] if resumes else [*QUIET, "trainer.max_epochs=5", "report.faithfulness_rows=4"]
+        if self.device == "cpu" and not on:  # in a GPU's place, the CPU runs stock PyTorch
+            short += ["fast_kernels=false"]
         config = compose_config([trainer, *short, *overrides], with_hydra=True)
         config.hydra.runtime.output_dir = tempfile.mkdtemp(dir=self.folder)
         with open_dict(config):
@@ -80,7 +82,6 @@ class Checks:
         return Path(config.resume or hydra.runtime.output_dir)
 
     def load(self, run: Path) -> Predictor:
-        """When the CPU stands in for a GPU, stock PyTorch is compared with the kernels."""
         return Predictor.load(run, self.device, fast=self.device != "cpu")
 
     def training(self, *overrides: str, on: str = "") -> str:
@@ -106,7 +107,9 @@ class Checks:
             self.train(f"resume={moved}", f"trainer.max_epochs={epochs}", on=device)
         if len(training_losses(moved)) != 3:
             raise AssertionError("the moved run did not train for three epochs")
-        return require_close("runs", *found, limit=0.05)  # CUDA's sums are not deterministic
+        return require_close(
+            "runs", found[0], found[1], limit=0.05
+        )  # CUDA's sums are not deterministic
 
     def explanations(self) -> str:
         run, gaps = self.train("encoder=bigru"), []
@@ -115,7 +118,9 @@ class Checks:
                 [word.weight for e in p.explain_all(TEXTS[-8:], method) for word in e.words]
                 for p in (Predictor.load(run), self.load(run))
             ]
-            gaps.append(require_close(method.value, *weights, limit=0.2))  # in log-odds
+            gaps.append(
+                require_close(method.value, weights[0], weights[1], limit=0.2)
+            )  # in log-odds
         return ", ".join(gaps)
 
     def student(self) -> str:
@@ -138,7 +143,7 @@ class Checks:
         config = transformers.BertConfig.from_dict(sizes | {"vocab_size": len(words)})
         transformers.BertForSequenceClassification(config).save_pretrained(bert)
         logits = [open_teacher(str(bert), on).logits(TEXTS) for on in ("cpu", self.device)]
-        found = [require_close("the teacher's logits", *logits)]
+        found = [require_close("the teacher's logits", logits[0], logits[1])]
         for kind in ("minilm", "contextual"):
             found += [self.training(f"embedding={kind}", f"embedding.name={bert}")]
         return "; ".join(found)

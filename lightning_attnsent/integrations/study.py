@@ -44,8 +44,8 @@ def storage(directory: Path) -> JournalStorage:
 
 def search_space(overrides: Sequence[Override]) -> dict[str, BaseDistribution]:
     space = {override.get_key_element(): _distribution(override) for override in overrides}
-    if "seed" in space:
-        raise UserError("A search over seeds would pick the easiest split. Give one seed.")
+    if space.keys() & {"seed", "data.split.fold"}:
+        raise UserError("The search would pick the easiest split. Give one seed and one fold.")
     if not space:
         raise UserError("Nothing is left to search. Add a range: 'optimizer.lr=interval(0,0.01)'.")
     return space

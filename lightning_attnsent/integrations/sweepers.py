@@ -118,7 +118,7 @@ class Search(Sweep):
         space = search_space([o for o in overrides if o.is_sweep_override()])
         fixed = [str(o.input_line) for o in overrides if not o.is_sweep_override()]
         config = self.pool.compose(fixed)
-        if not config.data.split.val_fraction:
+        if not (config.data.split.val_fraction or config.data.get("val_path")):
             raise UserError("A search needs validation rows. Set data.split.val_fraction=0.1.")
         self.pool.check([Job("", fixed)])
         study = Study(self.directory, self.metric, space, self.seed)

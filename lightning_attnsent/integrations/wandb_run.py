@@ -100,7 +100,8 @@ def _start(arguments: dict[str, Any]) -> wandb.Run:
             "or set WANDB_MODE=offline, or use logger=csv."
         ) from error
     except (wandb.Error, TimeoutError) as error:
-        say(f"W&B cannot be reached, so this run goes on offline. {error}", style="yellow")
+        # Printed, and not said: the quiet workers of a parallel sweep must show it too.
+        print(f"W&B did not start online, so this run goes on offline. {error}")
         wandb.teardown()
         return wandb.init(**arguments, mode="offline")
 
@@ -131,4 +132,4 @@ def _finishing(run: wandb.Run, folder: RunFolder) -> Iterator[None]:
         try:
             run.finish(exit_code)
         except TimeoutError:
-            say(f"W&B is incomplete. To upload the rest: attnsent sync {path} --include-online")
+            print(f"W&B is incomplete. To upload the rest: attnsent sync {path} --include-online")

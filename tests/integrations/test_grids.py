@@ -84,6 +84,7 @@ def test_submitit_runs_a_sweep(command, grid, tmp_path):
         (["hydra/launcher=joblib", "trainer=cpu,ddp_cpu"], "Drop hydra/launcher=joblib"),
         (["optimizer.lr=interval(0,1)"], "sweep=optuna"),
         (["sweep=optuna", "seed=0,1"], "one seed"),
+        (["sweep=optuna", "data.split.folds=2", "data.split.fold=0,1"], "one fold"),
         (["sweep=optuna", "hydra.sweeper.metric=test/accuracy"], "val/accuracy"),
         (["sweep=optuna", "data.split.val_fraction=0"], "validation rows"),
     ],

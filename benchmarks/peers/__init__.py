@@ -1,0 +1,1 @@
+"""Other implementations, which the benchmarks compare with ours."""

@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 Floats = npt.NDArray[np.floating]
-_SHIFT_SPREAD = 0.5  # in logits; keeps a few validation rows from moving the decision far
+_SPREAD = 0.5  # of the normal prior on log T and on each shift, which steadies a fit on few rows
 
 
 def fit_calibration(
@@ -15,20 +15,22 @@ def fit_calibration(
     """The temperature T and bias b that give softmax(logits / T + b) the least cross-entropy.
 
     T (Guo et al., 2017) scales what the text adds to the classes' log `shares`, and each class
-    gets a shift with a normal prior. Targets are softened as by Platt (1999), or a few rows
-    without a mistake would drive T to zero.
+    gets a shift. As in Platt (1999), a row of a class with n rows has a doubt of 1 / (n + 2), which
+    goes to the other classes. Otherwise a rare class's few rows would make the model too sure.
     """
     rows, classes = logits.shape
-    prior, softening = np.log(shares), 2 / (rows + 2)
-    from_text = logits.astype(float) - prior
-    wanted = (1 - softening) * np.eye(classes)[targets] + softening * shares
+    prior, is_target = np.log(shares), np.eye(classes)[targets]
+    from_text, others = logits.astype(float) - prior, (1 - is_target) * shares
+    doubt = 1 / (is_target.sum(axis=0)[targets, None] + 2)
+    wanted = (1 - doubt) * is_target + doubt * others / others.sum(axis=1, keepdims=True)
 
     def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
-        scaled, shift = from_text / np.exp(point[0]), point[1:]
-        logs = log_softmax(scaled + prior + shift, axis=1)
-        errors, pull = np.exp(logs) - wanted, shift / _SHIFT_SPREAD**2
-        loss = -(wanted * logs).sum() + shift @ pull / 2
-        return loss / rows, np.r_[-(errors * scaled).sum(), errors.sum(axis=0) + pull] / rows
+        """`point` is log T, and then the shifts."""
+        scaled = from_text / np.exp(point[0])
+        logs = log_softmax(scaled + prior + point[1:], axis=1)
+        errors, pull = np.exp(logs) - wanted, point / _SPREAD**2
+        loss = -(wanted * logs).sum() + point @ pull / 2
+        return loss / rows, (np.r_[-(errors * scaled).sum(), errors.sum(axis=0)] + pull) / rows
 
     bounds = [(-2, 4)] + [(None, None)] * classes
     best = minimize(loss_and_gradient, np.zeros(1 + classes), jac=True, bounds=bounds).x

@@ -48,10 +48,9 @@ def copy_weights(earlier: Model, module: SentimentModule, data: SentimentData) -
     weights = earlier.network.encoder.state_dict()
     for name, own in network.encoder.state_dict().items():
         # The last columns of the input weights read the evidence. For new evidence they start at 0.
-        if own.shape != weights[name].shape or ("weight_ih_l0" in name and not same_classes):
-            weights[name] = torch.nn.functional.pad(
-                weights[name][:, :width], (0, own.shape[1] - width)
-            )
+        if own.shape != weights[name].shape or "weight_ih_l0" in name:
+            kept = weights[name][:, : own.shape[1] if same_classes else width]
+            weights[name] = torch.nn.functional.pad(kept, (0, own.shape[1] - kept.shape[1]))
     network.encoder.load_state_dict(weights)
     if network.evidence and earlier.network.evidence and _keeps_evidence(earlier.card, module.card):
         network.evidence.load_state_dict(earlier.network.evidence.state_dict())

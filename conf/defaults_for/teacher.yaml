@@ -6,7 +6,7 @@ defaults:
 
 data: {batch_size: 128}
 ngram_evidence: 0
-optimizer: {lr: 0.005}
+optimizer: {lr: 0.004}
 schedule: {decay: 0.7}
 regularization: {dropout: 0.0, word_dropout: 0.0, adversarial: 0.0}
 averaging: 0

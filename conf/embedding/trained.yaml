@@ -3,4 +3,4 @@
 defaults:
   - auto
 
-embedding: {frozen: false}
+embedding: {frozen: false, scale: 1.5}  # large vectors change slowly, and so keep their meaning

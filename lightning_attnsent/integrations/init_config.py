@@ -42,9 +42,7 @@ def adopt_layers(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]
                 f"init= keeps the tokenizer and the layers of {path}. Drop {override}, or init=."
             )
     if "frozen" in card.embedding:
-        asked = config.embedding.get("frozen")
-        frozen = bool(card.pretrained) if asked is None else asked
-        layers["embedding"] = card.embedding | {"frozen": frozen}
+        layers["embedding"] = card.embedding | {"frozen": config.embedding.get("frozen", False)}
     for group, spec in {"tokenizer": {}, **layers}.items():
         config[group] = spec
     if config.ngram_evidence is None:

@@ -19,7 +19,7 @@ import typer
 from measuring import PEERS, ROOT, data_overrides, print_table
 
 from lightning_attnsent import Predictor, conf
-from lightning_attnsent.data.labelled import Labelled
+from lightning_attnsent.data.labelled import Labelled, read_texts
 from lightning_attnsent.data.splits import encode_labels
 from lightning_attnsent.integrations.composing import compose_settings
 from lightning_attnsent.nn.kernels import tune_process
@@ -117,21 +117,19 @@ def amounts(
 
 
 @app.command()
-def speed(run: Path, onnx: Path, data: Path | None = None) -> None:
-    """Sentences a second, from raw text. `onnx` is the folder of peers/distilbert_onnx.py."""
+def speed(run: Path, onnx: Path, table: Path) -> None:
+    """Texts a second, from raw text. `onnx` is the folder of peers/distilbert_onnx.py."""
     sys.path.append(str(PEERS))
     from distilbert_onnx import DistilBert
 
-    def rate(classify: Callable[[list[str]], Any]) -> float:
+    def rate(classify: Callable[[list[str]], Any], texts: list[str]) -> float:
         start = time.perf_counter()
         classify(texts)
         return len(texts) / (time.perf_counter() - start)
 
-    sets = test_sets(data)
-    texts = [text for title in UCI.values() for text in sets[title].texts]
-    student, peer = Predictor.load(run), DistilBert(onnx)
-    ours = median(rate(student.probabilities) for _ in range(11))
-    theirs = max(rate(peer.probabilities) for _ in range(2))
+    texts, student, peer = list(read_texts(table)), Predictor.load(run), DistilBert(onnx)
+    ours = median(rate(student.probabilities, texts) for _ in range(7))
+    theirs = max(rate(peer.probabilities, texts[start::8]) for start in range(2))
     print(f"Student {ours:,.0f}, DistilBERT {theirs:,.0f} sentences a second: {ours / theirs:.0f}x")
 
 

@@ -7,4 +7,9 @@ defaults:
   - override /defaults_for: teacher
 
 teacher: distilbert/distilbert-base-uncased-finetuned-sst-2-english
-distillation: {use_labels: false, sentences: true, max_characters: 140, max_texts: 200000}
+distillation:
+  use_labels: false
+  sentences: true
+  max_characters: 140
+  max_texts: 200000  # of 450,000; the teacher's time grows with it
+  temperature: 4.0  # this teacher is nearly always sure

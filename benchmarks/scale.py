@@ -89,6 +89,7 @@ def commands(work: Path, file: Path, overrides: list[str], first: bool) -> dict[
         found["`export`"] = measure(ATTNSENT, "export", run, "--output", work / "onnx")
         found["`compare`"] = measure(ATTNSENT, "compare", work)
     cells = {name: cell(measured) for name, measured in found.items()}
+    print(cells, file=sys.stderr)
     if first and shutil.which("wrk"):
         (load,) = serving.speed(run, None, workers=1, seconds=3)
         cells["`serve`, one sentence a request"] = f"{load['Requests a second']} a second"
@@ -98,6 +99,7 @@ def commands(work: Path, file: Path, overrides: list[str], first: bool) -> dict[
 def main(
     parts: list[str] = typer.Argument(help="preparing, commands"),  # noqa: B008
     size: list[str] = typer.Option([], help="ROWSxTOKENS, as in 1000x12. May be repeated."),  # noqa: B008
+    model: str = typer.Option("", help="Only the model whose name starts with this."),
 ) -> None:
     def sizes(*defaults: str) -> list[tuple[int, int]]:
         return [(int(r), int(t)) for r, t in (text.split("x") for text in size or defaults)]
@@ -110,9 +112,9 @@ def main(
             columns = {}
             for number, (rows, tokens) in enumerate(sizes("1000x12", "20000x50")):
                 file = generate(work / "reviews.csv", rows, tokens)
-                for model, overrides in MODELS.items():
-                    title = f"{model}, {rows:,} rows of {tokens:,} tokens"
-                    columns[title] = commands(work, file, overrides, first=not number)
+                for name in (name for name in MODELS if name.startswith(model)):
+                    title = f"{name}, {rows:,} rows of {tokens:,} tokens"
+                    columns[title] = commands(work, file, MODELS[name], first=not number)
             print_table(
                 {"Command": name} | {title: cells.get(name, "") for title, cells in columns.items()}
                 for name in next(iter(columns.values()))

@@ -140,3 +140,14 @@ print(values.sum(), numba.threading_layer())
     cells = package_copy / "nn/kernels/cells.py"
     cells.write_text(cells.read_text("utf-8").replace("1e-20", "1"), "utf-8")
     assert python("program.py", env=environment).stdout.split() == ["0.0", "workqueue"]
+
+
+def test_a_later_process_compiles_nothing(python):
+    Predictor.load(CHECKPOINT).predict(TEXTS)
+    program = """
+from numba.core import event
+with event.install_recorder("numba:run_pass") as recorder:
+    predictor.predict(texts)
+print(len(recorder.buffer))
+"""
+    assert python("-c", LOAD + program).stdout.strip() == "0"

@@ -67,7 +67,7 @@ def _forward(
     for r, text in enumerate(range(task, len(keys), tasks)):
         end, q, a, pooled = _end(mask[text]), queries[r], weights[text], context[text]
         add(q, key_layer[size])  # the keys' bias, once for a text and not once for each token
-        multiply(projected, keys[text, :end], key_layer, False)
+        multiply(projected, keys[text, :end, :size], key_layer, False)
         clear(a)
         highest, total = np.float32(-np.inf), ZERO
         for t in range(end):
@@ -124,7 +124,7 @@ def _backward(
         for t in range(end, time):
             clear(d_keys[text, t])
         if d_parameters.size:
-            multiply(d_layer, keys[text, :end].T, d_projected, True)
+            multiply(d_layer, keys[text, :end, :size].T, d_projected, True)
             add(d_layer[size], dq)
     multiply(d_inputs, d_queries[:, :width], backward_matrix(parameters[:split], width), False)
     for r, text in enumerate(range(task, len(keys), tasks)):

@@ -9,14 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numba import types
 from torch import Tensor
 
 from lightning_attnsent.nn.kernels.cells import ONE, copy
 from lightning_attnsent.nn.kernels.matmul import matrix, zeros
 from lightning_attnsent.nn.kernels.runtime import Floats, inner
-
-_Flat, _Matrix = types.float32[::1], types.float32[:, ::1]
 
 
 def flatten(parameters: Sequence[Tensor]) -> Floats:
@@ -34,7 +31,7 @@ def add_up(gradients: Floats, shapes: Sequence[torch.Size]) -> list[Tensor]:
     return parts
 
 
-@inner(_Matrix(types.intp, types.intp))
+@inner
 def inputs_with_ones(rows: int, inputs: int) -> Floats:
     """Work space with ones in the column after the `inputs`."""
     result = matrix(rows, inputs + 1)
@@ -43,7 +40,7 @@ def inputs_with_ones(rows: int, inputs: int) -> Floats:
     return result
 
 
-@inner(_Matrix(_Matrix, types.intp, types.intp))
+@inner
 def _transposed(source: Floats, rows: int, columns: int) -> Floats:
     result = zeros(columns, rows)
     for top in range(0, rows, 16):  # a strip whose rows stay in the cache
@@ -55,7 +52,7 @@ def _transposed(source: Floats, rows: int, columns: int) -> Floats:
     return result
 
 
-@inner(_Matrix(_Flat, types.intp))
+@inner
 def backward_matrix(layer: Floats, outputs: int) -> Floats:
     """(outputs, inputs): the outputs' gradient, times this, is the inputs' gradient."""
     inputs = len(layer) // outputs - 1
@@ -65,7 +62,7 @@ def backward_matrix(layer: Floats, outputs: int) -> Floats:
     return result
 
 
-@inner(_Matrix(_Flat, types.intp))
+@inner
 def forward_matrix(layer: Floats, outputs: int) -> Floats:
     """(inputs + 1, outputs): inputs with ones, times this, are the layer's outputs."""
     inputs, weight = len(layer) // outputs - 1, backward_matrix(layer, outputs)
@@ -74,7 +71,7 @@ def forward_matrix(layer: Floats, outputs: int) -> Floats:
     return _transposed(weight, outputs, inputs + 1)
 
 
-@inner(types.void(_Flat, _Matrix, types.intp))
+@inner
 def store_gradient(d_layer: Floats, d_matrix: Floats, outputs: int) -> None:
     """Write the gradient of a `forward_matrix` in the order of its flat layer."""
     inputs = len(d_layer) // outputs - 1

@@ -26,10 +26,8 @@ COLUMNS = 64 if _has_avx512() else 16
 _LINE = 16  # floats in a cache line
 _BLOCK = 144  # rows, and terms of each sum, that are taken at once and so stay in the cache
 
-_Matrix, _View = types.float32[:, ::1], types.float32[:, :]
 
-
-@inner(_Matrix(types.intp, types.intp))
+@inner
 def matrix(rows: int, columns: int) -> Floats:
     """Uninitialised work space. Each row starts a cache line, and has room for whole tiles and a
     spare line, which keeps the rows from competing for the same cache sets."""
@@ -39,7 +37,7 @@ def matrix(rows: int, columns: int) -> Floats:
     return space[start : start + rows * width].reshape(rows, width)
 
 
-@inner(_Matrix(types.intp, types.intp))
+@inner
 def zeros(rows: int, columns: int) -> Floats:
     result = matrix(rows, columns)
     for i in range(rows):
@@ -95,10 +93,11 @@ def _tile(
     return types.void(height, out, left, right, types.intp, types.intp, types.boolean), emit
 
 
-@inner(types.void(_Matrix, _View, _Matrix, types.boolean))
+@inner
 def multiply(out: Floats, left: Floats, right: Floats, add: bool) -> None:
     """Set the first rows of `out` to left @ right, or `add` to them. `out` and `right` come from
-    `matrix`, and are equally wide."""
+    `matrix`, and are equally wide. `left` is a slice of columns, as Numba would compile this
+    again for a contiguous array."""
     tile: Any = _tile
     for top in range(0, len(left), _BLOCK):
         end = min(top + _BLOCK, len(left))

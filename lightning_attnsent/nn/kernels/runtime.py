@@ -17,7 +17,7 @@ import torch
 from llvmlite import ir
 from numba import prange, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 from torch import Tensor
 
 from lightning_attnsent.nn.kernels.host import forked
@@ -28,9 +28,9 @@ config: Any = numba.config
 
 # Fast maths without the flags that assume finite numbers: NaN in gives NaN out.
 _ARITHMETIC: Any = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
-# Called from kernels only, so they need no Python wrapper and no cache entry of their own.
-inner: Any = partial(numba.njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_ARITHMETIC)
-inlined = inner(forceinline=True)
+# For functions that kernels call. They are compiled only if a kernel is missing from the cache.
+inner: Any = register_jitable(**_ARITHMETIC)
+inlined: Any = register_jitable(forceinline=True, **_ARITHMETIC)
 
 # Numba's cache watches only a function's own file, but a kernel holds code from all of these.
 _FILES = sorted(Path(__file__).parent.glob("*.py"))

@@ -140,7 +140,7 @@ def comparison_latex(comparison: Comparison) -> str:
             rows = [rf"\raggedright {row}" for row in rows]
         lines += [
             r"\begin{table}",
-            r"\centering\small\setlength{\tabcolsep}{4pt}",
+            r"\centering\small\setlength{\tabcolsep}{4pt}\setlength{\belowcaptionskip}{6pt}",
             rf"\caption{{{_latex(' '.join([_title(board) + '.', *board.notes]))}}}",
             rf"\begin{{tabular}}{{{first}{'r' * header.count(' & ')}}}",
             *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),

@@ -74,7 +74,7 @@ def notes(entries: list[Entry], runs: list[Run], metric: str, search: bool) -> l
         f"{'Folds are pooled' if folds else 'Splits are resampled by seed'}: intervals and paired "
         f"t-tests allow for the overlap of their training rows (Nadeau-Bengio), {holm}": tested
         and not one_test_set,
-        "'No clear difference' is no proof of equality.": "no clear difference" in verdicts,
+        "An unclear difference is no proof of equality.": "no clear difference" in verdicts,
         "With one seed, training noise is unknown, and the interval covers only the sampling of "
         "test rows.": any(len(entry.runs) == 1 and entry.test_interval for entry in scored),
         "A test needs two or more runs of both settings on the same test rows.": any(

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from lightning_attnsent import conf
+import lightning_attnsent.conf as conf
 
 _MOVED_MODULES = {  # within this package
     "data.vocabulary": "text.vocabulary",

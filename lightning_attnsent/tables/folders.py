@@ -45,7 +45,7 @@ def unzip(path: Path, stack: ExitStack) -> Path | None:
     if len(tables) > 1:
         names = [table.as_posix() for table in tables[:5]]
         raise UserError(f"It holds several tables, {names}. Unpack it, and give one of them.")
-    return folder / os.path.commonpath(tables or files or [""])
+    return folder / os.path.commonpath(tables or files or [Path()])
 
 
 def visible_files(folder: Path) -> list[Path]:

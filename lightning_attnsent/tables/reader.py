@@ -124,7 +124,7 @@ def _read(
     if suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\s*(\[\s*)?\{\s*"', start):
         table = _with_nested_fields(_read_json(lines), wanted)
     elif start.startswith("__label__"):  # fastText's format, whatever commas the texts have
-        rows = ([line] for line in lines if line.strip())
+        rows: Iterator[Row] = ([line] for line in lines if line.strip())
         table = with_labels_split_off(Table(["text"], rows, _count_lines(path, start)))
     else:
         rows = split_rows(lines, suffix in (".csv", ".tsv"), wanted)

@@ -14,11 +14,12 @@ from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
+import lightning_attnsent.conf as conf
 import numpy as np
 import typer
 from measuring import PEERS, ROOT, data_overrides, print_table
 
-from lightning_attnsent import Predictor, conf
+from lightning_attnsent import Predictor
 from lightning_attnsent.data.labelled import Labelled, read_texts
 from lightning_attnsent.data.splits import encode_labels
 from lightning_attnsent.integrations.composing import compose_settings
@@ -150,7 +151,11 @@ def update(train: Path, test: Path, new_rows: int = 500, seeds: int = 3) -> None
             ways = {
                 "Last month's model": [f"data.path={old}"],
                 "Trained anew on all rows": [f"data.path=[{old},{new}]"],
-                "init= on all rows": [f"data.path=[{old},{new}]", f"init={earlier}"],
+                "init= on all rows, one epoch": [
+                    f"data.path=[{old},{new}]",
+                    f"init={earlier}",
+                    "trainer.max_epochs=1",
+                ],
                 "init= on the new rows": [f"data.path={new}", f"init={earlier}"],
             }
             for way, overrides in ways.items():

@@ -11,5 +11,5 @@ distillation:
   use_labels: false
   sentences: true
   max_characters: 140
-  max_texts: 200000  # of 450,000; the teacher's time grows with it
+  max_texts: 240000  # of 450,000; the teacher's time grows with it
   temperature: 4.0  # this teacher is nearly always sure

@@ -15,7 +15,8 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 from torch.utils.data import DataLoader
 
-from lightning_attnsent import conf, text
+import lightning_attnsent.conf as conf
+from lightning_attnsent import text
 from lightning_attnsent.data.batching import Batch, Batches, LengthSampler
 from lightning_attnsent.data.seen import Seen, keys_of
 from lightning_attnsent.data.sources import Corpus, InMemory, Source

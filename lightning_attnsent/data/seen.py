@@ -2,13 +2,14 @@
 
 import base64
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
 from lightning_attnsent.data.splits import Hashes, Rows, Splits, copy_keys
 
-_no_keys = partial(np.empty, 0, np.uint64)
+
+def _no_keys() -> Hashes:
+    return np.empty(0, np.uint64)
 
 
 @dataclass(frozen=True)

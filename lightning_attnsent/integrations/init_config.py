@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock
 from omegaconf import DictConfig
 
-from lightning_attnsent import conf
+import lightning_attnsent.conf as conf
 from lightning_attnsent.checkpoint import load_model
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.integrations.arguments import quoted

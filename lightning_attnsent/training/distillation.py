@@ -22,6 +22,7 @@ from lightning_attnsent.data.unlabelled import Selection, Unlabelled
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.predictor import Predictor
 from lightning_attnsent.tables.columns import label_key
+from lightning_attnsent.text.chunks import Ints
 from lightning_attnsent.training.settings import Distillation
 from lightning_attnsent.training.teachers import CachedOutputs, Logits, Teacher
 
@@ -82,7 +83,7 @@ def label_with_teacher(
 
 
 def teacher_and_student_metrics(
-    teaching: Teaching, model: Model, student: Predictor, data: SentimentData, on_test: Rows | None
+    teaching: Teaching, model: Model, student: Predictor, data: SentimentData, on_test: Ints | None
 ) -> dict[str, float]:
     """The metrics that compare a student with its teacher. `on_test` are the student's classes."""
     with tempfile.TemporaryDirectory() as scratch:

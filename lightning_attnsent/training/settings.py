@@ -146,7 +146,7 @@ class Settings(Learning, extra="forbid", coerce_numbers_to_str=True):
 
     def of_teacher(self, changes: Node) -> "Settings":
         """The settings of a teacher that is trained first, in this process."""
-        config = self.model_dump() | {"teacher": None, "callbacks": {}}
+        config: Node = self.model_dump() | {"teacher": None, "callbacks": {}}
         config["trainer"] |= {"devices": 1, "num_nodes": 1, "strategy": "auto"}
         for key, value in changes.items():
             is_part = isinstance(value, dict) and "_target_" not in value

@@ -11,7 +11,7 @@ from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
-from lightning_attnsent import conf
+import lightning_attnsent.conf as conf
 from lightning_attnsent.checkpoint import Facts, ModelCard, Spec
 from lightning_attnsent.data.batching import Batch
 from lightning_attnsent.data.datamodule import SentimentData

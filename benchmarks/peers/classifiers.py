@@ -67,8 +67,8 @@ def fast_text(train: Rows, val: Rows) -> Trained:
                 print(f"__label__{rows.targets[row]}", spaced(rows.texts[row]), file=file)
             file.flush()
             fixed = {"dim": 10, "wordNgrams": 2, "lr": 0.5, "bucket": 500_000, "minn": 3}
-            model = fasttext.train_supervised(
-                file.name, epoch=epochs, maxn=characters, thread=1, verbose=0, **fixed
+            model = fasttext.train_supervised(  # fewer threads leave some weights uninitialised
+                file.name, epoch=epochs, maxn=characters, thread=10, verbose=0, **fixed
             )
             model.save_model(file.name)
             size = Path(file.name).stat().st_size

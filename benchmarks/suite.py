@@ -121,6 +121,7 @@ def main(
         if re.search(sets, data) and not (seed and name in PEERS)
     ]
     with tempfile.TemporaryDirectory() as work, threadpool_limits(1):
+        ours(["ngram_evidence=1", "trainer.max_epochs=1"], Path(work))  # loads the kernels
         for job in jobs:
             if not any(job.items() <= result.items() for result in results):
                 name, files = str(job["model"]), folder.resolve() / str(job["set"])

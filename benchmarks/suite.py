@@ -105,7 +105,7 @@ def main(
     output.parent.mkdir(parents=True, exist_ok=True)
     output.touch()
     results: list[dict[str, Any]] = [*map(json.loads, output.read_text().splitlines())]
-    peers = {
+    peers: dict[str, Callable[..., Trained]] = {
         "TF-IDF": classifiers.tfidf,
         "fastText": classifiers.fast_text,
         "model2vec": partial(classifiers.model2vec, name=model2vec),

@@ -57,7 +57,8 @@ class ModelCard:
     @staticmethod
     def of(checkpoint: Mapping[str, Any]) -> "ModelCard":
         fields = {name: value for name, value in checkpoint[KEY].items() if name != "format"}
-        return ModelCard(**fields | {"facts": Facts(**fields["facts"])})
+        fields["facts"] = Facts(**fields["facts"])
+        return ModelCard(**fields)
 
     def foreign_targets(self) -> set[str]:
         """The classes named here that are not this package's layers."""

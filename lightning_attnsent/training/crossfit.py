@@ -84,7 +84,7 @@ class HeldOutEvidence(nn.Module):
         )
         for batch in data.loader(train):
             counts.add(batch, evidence.buckets(batch.tokens), step=1)
-        characters = character_ngrams(data.tokenizer, counts.tokens.numpy().any(axis=1))
+        characters = character_ngrams(data.tokenizer, counts.tokens.any(dim=1).numpy())
         evidence.fill(log_ratios(counts.ngrams, counts.totals), counts.spelling(characters))
         folds = data.groups[train] % _FOLDS
         for fold in np.unique(folds):

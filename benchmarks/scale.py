@@ -36,7 +36,7 @@ def generate(path: Path, rows: int, tokens: int) -> Path:
     rng = np.random.default_rng(rows)
     english = Counter(re.findall("[a-z]+", " ".join(serving.SENTENCES).lower()))
     words = [word for word, _ in english.most_common()]
-    letters = rng.choice(list("etaoinshrdlucmfw"), (300_000 - len(words), 7))
+    letters = rng.choice(list("etaoinshrdlucmfw"), (300_000 - len(words), 5))
     words += map("".join, letters.tolist())
     spellings = np.array(
         [*words, *(f"{w}." for w in words), *(f"{w.title()}," for w in words)], dtype=object
@@ -44,7 +44,7 @@ def generate(path: Path, rows: int, tokens: int) -> Path:
     with path.open("w", encoding="utf-8") as file:
         file.write("text,label\n")
         for row, length in enumerate(1 + rng.gamma(2, tokens / 2.3, rows).astype(int)):
-            ranks = (len(words) ** rng.random(length) ** 2).astype(int) - 1
+            ranks = (len(words) ** rng.random(length) ** 4).astype(int) - 1
             forms = (rng.random(length) < 0.15) * rng.integers(1, 3, length)
             text = " ".join(spellings[ranks + forms * len(words)])
             file.write(f'"{text} {("bad", "good")[row % 2]}",{row % 2}\n')

@@ -31,7 +31,9 @@ from lightning_attnsent.text.pretrained import hub_file
 from lightning_attnsent.text.tokens import Tokenizer
 
 Logits = npt.NDArray[np.float32]  # (texts, classes)
-_MODEL_FILES = ["*.safetensors", "*config.json", "*token*.json", "vocab.*", "merges.txt", "*.model"]
+_VOCABULARIES = ["tokenizer.json", "vocab.*", "*.model"]
+_MODEL_FILES = ["*.safetensors", "*.index.json", "*config.json", "*token*.json", "merges.txt"]
+_MODEL_FILES += _VOCABULARIES
 _MAX_TOKENS = 512  # of a text that a transformer reads
 _CPU_TOKENS, _GPU_TOKENS = 1024, 32_768  # in a batch
 
@@ -80,10 +82,10 @@ class HubTeacher(Teacher):
         self.folder, self.device = folder, device
         files = {path.name: path for pattern in _MODEL_FILES for path in folder.glob(pattern)}
         weights = [path for path in files.values() if path.suffix == ".safetensors"]
-        if not weights or "config.json" not in files:
+        if not _is_whole(folder):
             raise UserError(
                 f"The teacher {folder} is neither a finished run nor a Hugging Face model with "
-                "config.json and safetensors weights. Other kinds of weights are not loaded."
+                "config.json, a tokenizer and safetensors weights. Other weights are not loaded."
             )
         config = self._load("AutoConfig")
         if (
@@ -124,11 +126,18 @@ class HubTeacher(Teacher):
         ids = tokenizer([*map(valid, texts)], truncation=True, max_length=limit)["input_ids"]
         logits = np.empty((len(texts), len(self.labels)), np.float32)
         budget = _CPU_TOKENS if self.device == "cpu" else _GPU_TOKENS
-        for rows in by_budget(np.array([len(row) for row in ids]), budget):
-            batch = tokenizer.pad({"input_ids": [ids[row] for row in rows]}, return_tensors="pt")
+        pads = tokenizer.pad_token is not None  # otherwise each text is a batch
+        for rows in by_budget(np.array([len(row) for row in ids]), budget if pads else 1):
+            inputs = {"input_ids": [ids[row] for row in rows]}
+            batch = tokenizer.pad(inputs, padding=pads, return_tensors="pt")
             with torch.inference_mode():
                 logits[rows] = model(**batch.to(self.device)).logits.float().cpu().numpy()
         return logits
+
+
+def _is_whole(folder: Path) -> bool:
+    needed = [["config.json"], ["*.safetensors"], _VOCABULARIES]
+    return all(any(any(folder.glob(name)) for name in choices) for choices in needed)
 
 
 def _download(name: str) -> Path:
@@ -139,7 +148,7 @@ def _download(name: str) -> Path:
         folder = Path(
             hub.snapshot_download(name, allow_patterns=_MODEL_FILES, local_files_only=True)
         )
-        if any(folder.glob("*.safetensors")):
+        if _is_whole(folder):
             return folder
     try:
         hub_file(name, None, "config.json")  # fails quickly without a network

@@ -167,11 +167,19 @@ def test_what_cannot_work_is_refused_before_the_teacher_reads(
         load_data(compose_settings([*STUDENT, *typed]))
 
 
-def test_pickled_weights_are_not_loaded(classifier, tmp_path):
-    folder = shutil.copytree(classifier, tmp_path / "pickled")
-    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
-    with pytest.raises(UserError, match="safetensors"):
+@pytest.mark.parametrize("file", ["model.safetensors", "tokenizer.json"])
+def test_a_folder_needs_safetensors_and_a_tokenizer(classifier, tmp_path, file):
+    folder = shutil.copytree(classifier, tmp_path / "incomplete")
+    (folder / file).rename(folder / "pytorch_model.bin")
+    with pytest.raises(UserError, match="a tokenizer and safetensors"):
         teachers.open_teacher(str(folder), "cpu")
+
+
+def test_a_classifier_that_cannot_pad_gives_the_same_logits(classifier):
+    teacher, texts = teachers.open_teacher(str(classifier), "cpu"), ["good", "the bad food"]
+    padded = teacher.logits(texts)
+    teacher._model_and_tokenizer[1].pad_token = None
+    assert teacher.logits(texts) == pytest.approx(padded, abs=0.05)
 
 
 def test_a_teacher_changes_the_defaults_but_not_what_was_typed():

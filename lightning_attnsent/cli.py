@@ -130,7 +130,8 @@ def explain(
         options = {"text_column": text_column, "encoding": encoding}
         explain = partial(predictor.explain_all, method=method)
         return _score_file(predictor, input, output, explain=explain, **options)
-    predictor = _load(run, allow, device, fast=method is Method.LEAVE_ONE_OUT)
+    many_passes = method is Method.LEAVE_ONE_OUT or sum(map(len, texts or [])) > 3000
+    predictor = _load(run, allow, device, fast=many_passes)  # loading the kernels takes 0.7 s
     explanations = predictor.explain_all(texts or [], method)
     from lightning_attnsent.reporting.pages import explanation_page
     from lightning_attnsent.reporting.terminal import show_explanations

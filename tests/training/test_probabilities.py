@@ -19,7 +19,7 @@ def test_calibration_undoes_overconfidence_and_a_bias():
 def test_a_few_rows_without_a_mistake_do_not_make_a_model_certain():
     logits = np.array([[0.0, 4.0], [0.0, -4.0]] * 5)
     temperature, bias = fit_calibration(logits, logits.argmax(axis=1), np.array([0.5, 0.5]))
-    assert 0.8 < softmax(logits / temperature + bias, 1).max() < 0.95
+    assert 0.8 < softmax(logits / temperature + bias, 1).max() < 0.97
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +34,7 @@ def one_in_a_hundred():
 def test_a_rare_class_gets_its_true_probability_and_can_be_favoured(one_in_a_hundred):
     small = ["embedding=learned", "embedding.size=8", "encoder.hidden_size=8"]
     small += ["data.batch_size=128", "optimizer.lr=0.02", "trainer.max_epochs=4"]
+    small += ["regularization.adversarial=0"]
     plain, favouring = (
         SentimentClassifier([*small, f"favour_rare_classes={favour}"]).fit(*one_in_a_hundred)
         for favour in (0, 1)

@@ -16,7 +16,8 @@ SHIPPED = sorted(
     f"{path.parent.name}={path.stem}"
     for path in Path(conf.__file__).parent.glob("*/*.yaml")
     # The tests of sweeps compose theirs, and embedding=minilm chooses the pretrained tokenizer.
-    if path.parent.name not in ("hydra", "sweep") and path.stem != "pretrained"
+    # teacher= and init= choose defaults_for.
+    if path.parent.name not in ("hydra", "sweep", "defaults_for") and path.stem != "pretrained"
 )
 
 

@@ -30,6 +30,7 @@ class Facts:
     data_name: str = ""
     class_rows: list[int] = field(default_factory=list)  # training rows of each class
     scores: dict[str, float] = field(default_factory=dict)  # under the keys of metrics.json
+    caveats: list[str] = field(default_factory=list)  # sentences that belong beside the scores
     # What the model said about a sample of the validation rows, and their true classes.
     val_probabilities: list[list[float]] = field(default_factory=list)
     val_targets: list[int] = field(default_factory=list)

@@ -107,6 +107,7 @@ def _readme(predictor: Predictor) -> str:
                 f"\nOn the {name} rows, its accuracy is {facts.scores[f'{part}/accuracy']:.3f} "
                 f"and its macro-F1 is {facts.scores[f'{part}/macro_f1']:.3f}."
             )
+    training = "\n".join([training, *facts.caveats])
     return _README.format(
         title=_TITLE,
         classes=", ".join(classes),

@@ -20,7 +20,7 @@ from lightning_attnsent.runs.results import score_run, write_results
 from lightning_attnsent.runs.resuming import Run
 from lightning_attnsent.storage import write_text
 from lightning_attnsent.training.checkpointing import CheckpointFiles
-from lightning_attnsent.training.devices import first_rank
+from lightning_attnsent.training.devices import first_rank, wants_ranks
 from lightning_attnsent.training.fit import Fitted, fit, load_data
 from lightning_attnsent.training.hardware import choose_accelerator
 from lightning_attnsent.training.settings import Settings, parse
@@ -32,12 +32,17 @@ def execute(run: Run) -> dict[str, float]:
     folder, record, config = run.folder, run.record, OmegaConf.to_yaml(run.config)
     settings, files = parse(plain(run.config)), CheckpointFiles(folder.best, folder.last)
     choose_accelerator(settings.trainer.accelerator)  # refuses before the data is read
+    trainer = settings.trainer
+    if not (first_rank() or wants_ranks(trainer.strategy, trainer.devices, trainer.num_nodes)):
+        raise UserError("This process is one of several ranks. Add trainer=ddp (or ddp_cpu).")
     data = load_run_data(run, settings)
     if not first_rank():  # started by torchrun or srun: the first rank owns the folder
         fit(settings, data, files=files)
         return {}
     record.data, record.test_rows = data.splits.digest(), data.splits.digest(data.splits.test)
-    record.data_name = data.source.name or record.data_name
+    record.data_name, record.caveats = data.source.name or record.data_name, data.corpus.caveats
+    layers = f"{record.choices['encoder']}-{record.choices['attention']}"
+    record.name = record.name or f"{layers}-{record.data_name}-seed{record.seed}"
     with ExitStack() as after_the_scores:  # an upload may be slow, and the run is whole without it
         with folder.running(record, config):
             tracker = after_the_scores.enter_context(open_tracker(settings, folder, record, data))
@@ -59,7 +64,9 @@ def _score_and_save(
     predictor = Predictor(network.to(accelerator), data.tokenizer, card.labels)
     results = score_run(fitted, predictor, data, settings.report)
     report = build_report(results, fitted, predictor, data, settings.report, record.name, config)
-    facts = replace(card.facts, data_name=record.data_name, scores=results.metrics)
+    facts = replace(
+        card.facts, data_name=record.data_name, scores=results.metrics, caveats=record.caveats
+    )
     Model(replace(card, facts=facts), network.cpu()).save(folder.best)
     write_text(folder.report, run_page(report))
     write_results(results, data.splits, folder)

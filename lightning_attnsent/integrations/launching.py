@@ -65,19 +65,16 @@ def job_folder(*, _root_: DictConfig) -> str:
 def new_record(config: DictConfig, hydra: Any) -> Record:
     """The record of a job that has not begun."""
     choices = {k: v for k, v in hydra.runtime.choices.items() if not k.startswith("hydra/")}
-    paths = config.data.get("path") if choices["data"] == "file" else None
-    first = paths[0] if OmegaConf.is_list(paths) and paths else paths
-    data = Path(str(first)).name.partition(".")[0] if first else choices["data"]
     record = Record(
         seed=config.seed,
         choices=choices,
         overrides=list(hydra.overrides.task),
         settings=comparable_settings(config),
         wandb_id=uuid4().hex[:8],
-        name=f"{choices['encoder']}-{choices['attention']}-{data}-seed{config.seed}",
+        name="",  # outside a sweep, the run is named once its data is known
         fold=config.data.split.fold,
         search_metric=hydra.sweeper.get("metric"),
-        data_name=data,
+        data_name=choices["data"],
     )
     if hydra.mode == RunMode.MULTIRUN:
         record.name, record.group = hydra.job.name, Path(hydra.sweep.dir).resolve().name

@@ -121,7 +121,8 @@ class Study:
         return {number: self._overrides(trials[number]) for number in numbers[:width]}
 
     def tell(self, number: int, result: JobResult) -> None:
-        value = result.metrics.get(self.metric, math.nan)
+        without_labels = self.metric.replace("accuracy", "agreement")
+        value = result.metrics.get(self.metric, result.metrics.get(without_labels, math.nan))
         if math.isfinite(value):
             self.study.tell(number, value)
         else:

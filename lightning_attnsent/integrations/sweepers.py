@@ -45,7 +45,9 @@ class Sweep(Sweeper):
 
     def sweep(self, arguments: list[str]) -> None:
         parser = OverridesParser.create(self.pool.context.config_loader)
-        parsed = parser.parse_overrides([f"{k}={v}" for k, v in self.params.items()] + arguments)
+        fixed_layers = ("attention", "encoder") if self.pool.config.init else ()  # by init=
+        params = [f"{k}={v}" for k, v in self.params.items() if not k.startswith(fixed_layers)]
+        parsed = parser.parse_overrides(params + arguments)
         try:
             summary = self.explore(list({o.key_or_group: o for o in parsed}.values()))
         except UserError as error:

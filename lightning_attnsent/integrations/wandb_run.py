@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import wandb
@@ -40,8 +41,9 @@ _RECORD_NOTHING_ELSE = {
 def wandb_tracker(
     settings: Settings, folder: RunFolder, record: Record, data: SentimentData
 ) -> Iterator[WandbTracker]:
-    # A model that starts from `init` holds the vocabulary of the earlier run's texts.
-    shared = (data.corpus.public and not settings.init) or settings.logger.share_texts
+    # An earlier model of the user's passes on its vocabulary, or checksums of its texts.
+    builds_on_own = settings.init or (settings.teacher and Path(settings.teacher).exists())
+    shared = (data.corpus.public and not builds_on_own) or settings.logger.share_texts
     variables = {name: os.environ.get(name, value) for name, value in _UNLESS_SET.items()}
     # Tables and artifacts wait here for their upload, so that the folder holds the whole run.
     variables["WANDB_DATA_DIR"] = str(folder.path / "wandb")
@@ -84,7 +86,7 @@ def _numbers(config: dict[str, Any]) -> dict[str, Any]:
     return {
         key: _numbers(value) if isinstance(value, dict) else value
         for key, value in config.items()
-        if isinstance(value, dict | int | float) or key == "_target_"
+        if key == "_target_" or (isinstance(value, dict | int | float) and key != "label_map")
     }
 
 

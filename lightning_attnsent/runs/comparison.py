@@ -9,7 +9,7 @@ from lightning_attnsent.errors import UserError
 from lightning_attnsent.runs import conclusions
 from lightning_attnsent.runs.other_file import OtherFile
 from lightning_attnsent.runs.ranking import Entry, hide_all_but_the_winner, rank
-from lightning_attnsent.runs.reading import LeftOut, Run, group_runs, read_runs, sort_out
+from lightning_attnsent.runs.reading import FinishedRun, LeftOut, group_runs, read_runs, sort_out
 from lightning_attnsent.runs.row_scores import Metric, find_metric
 
 
@@ -68,7 +68,7 @@ def compare(
     return Comparison(directory, leaderboards, left_out, other.path if other else None)
 
 
-def _if_measured(run: Run, metric: Metric) -> Run | LeftOut:
+def _if_measured(run: FinishedRun, metric: Metric) -> FinishedRun | LeftOut:
     part = "val" if run.predictions is None else "test"
     if run.score(f"{part}/{metric.key}") is not None:
         return run
@@ -78,7 +78,7 @@ def _if_measured(run: Run, metric: Metric) -> Run | LeftOut:
     return LeftOut(run.folder, f"without {metric.name}", reason)
 
 
-def _title(run: Run, other: OtherFile | None) -> str:
+def _title(run: FinishedRun, other: OtherFile | None) -> str:
     title = run.record.data_name
     if run.search:
         title += f" (search {run.search.resolve().name})"
@@ -88,7 +88,7 @@ def _title(run: Run, other: OtherFile | None) -> str:
 
 
 def _leaderboard(
-    data: str, groups: list[list[Run]], chosen: Metric | None, on_test_rows: bool
+    data: str, groups: list[list[FinishedRun]], chosen: Metric | None, on_test_rows: bool
 ) -> Leaderboard:
     objective = groups[0][0].record.search_metric
     metric = chosen or find_metric(objective or "accuracy")

@@ -1,7 +1,7 @@
 """A leaderboard in words: what it shows, what to run next, and how it was worked out."""
 
 from lightning_attnsent.runs.ranking import Entry
-from lightning_attnsent.runs.reading import Run
+from lightning_attnsent.runs.reading import FinishedRun
 
 _FEW_RUNS = 5  # fewer say too little about the noise to tell whether more would help
 _RELATIONS = {
@@ -51,7 +51,7 @@ def _advice(first: Entry, others: list[Entry]) -> str:
     return "More seeds are unlikely to settle a gap this small; more rows might." if tested else ""
 
 
-def notes(entries: list[Entry], runs: list[Run], metric: str, search: bool) -> list[str]:
+def notes(entries: list[Entry], runs: list[FinishedRun], metric: str, search: bool) -> list[str]:
     verdicts = {entry.verdict for entry in entries}
     scored = [entry for entry in entries if entry.test_score is not None]
     tested = any(entry.p_value is not None for entry in entries)
@@ -83,10 +83,25 @@ def notes(entries: list[Entry], runs: list[Run], metric: str, search: bool) -> l
         "Runs of version 0.1.0 stored no probabilities for each row, so their "
         f"{metric} has no interval and no test. Train them again for those.": without_rows,
     }
-    return [sentence for sentence, applies in sentences.items() if applies] + _gaps(entries, runs)
+    method = [sentence for sentence, applies in sentences.items() if applies]
+    return method + _gaps(entries, runs) + _caveats(entries, runs)
 
 
-def _gaps(entries: list[Entry], runs: list[Run]) -> list[str]:
+def _caveats(entries: list[Entry], runs: list[FinishedRun]) -> list[str]:
+    """What the runs themselves warn of, such as test rows that an earlier model had learned."""
+    of_run = {run.folder: run.record.caveats for run in runs}
+    shared = [c for c in runs[0].record.caveats if all(c in found for found in of_run.values())]
+    own = (
+        f"{entry.name}: {caveat}"
+        for entry in entries
+        for folder in entry.runs
+        for caveat in of_run[folder]
+        if caveat not in shared
+    )
+    return [*shared, *dict.fromkeys(own)]
+
+
+def _gaps(entries: list[Entry], runs: list[FinishedRun]) -> list[str]:
     """A sentence for each cross-validation that lacks some of its folds."""
     folds = {run.folder: run.record.settings.get("data.split.folds") for run in runs}
     return [

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,7 @@ class Record:
     data_name: str = ""
     data: str = ""  # a digest of all labelled rows
     test_rows: str = ""  # a digest of the test rows
+    caveats: list[str] = field(default_factory=list)  # sentences that belong beside its scores
     status: str = "running"
     error: str | None = None
     format: int = 2

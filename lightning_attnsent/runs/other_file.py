@@ -11,7 +11,7 @@ from lightning_attnsent.data.labelled import Labelled
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.metrics import Outcome
 from lightning_attnsent.runs.ranking import without_test
-from lightning_attnsent.runs.reading import LeftOut, Run
+from lightning_attnsent.runs.reading import FinishedRun, LeftOut
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class OtherFile:
     device: str = "cpu"
     allow: Collection[str] = ()
 
-    def score_all(self, runs: list[Run]) -> list[Run | LeftOut]:
+    def score_all(self, runs: list[FinishedRun]) -> list[FinishedRun | LeftOut]:
         console = Console(stderr=True)
         skipped = (f"Skipped rows, {why}: {rows:,}." for why, rows in self.rows.skipped.items())
         console.print(*self.rows.notes, *skipped, sep="\n", markup=False, highlight=False)
@@ -31,7 +31,7 @@ class OtherFile:
         shown = track(runs, "Scoring the runs", console=console, transient=True, disable=quiet)
         return [self._score(run) for run in shown]
 
-    def _score(self, run: Run) -> Run | LeftOut:
+    def _score(self, run: FinishedRun) -> FinishedRun | LeftOut:
         # Imported here, so that a comparison of stored scores starts without torch.
         from lightning_attnsent.data.splits import encode_labels
         from lightning_attnsent.inference.predictor import Predictor
@@ -43,7 +43,7 @@ class OtherFile:
             return LeftOut(run.folder, "unusable on this file", str(error))
         probabilities = predictor.probabilities(self.rows.texts)
         outcome = Outcome(probabilities, predictor.decide(probabilities), targets, predictor.labels)
-        return Run(
+        return FinishedRun(
             run.folder,
             replace(run.record, test_rows=str(self.path)),
             without_test(run).metrics | outcome.scores("test/"),

@@ -6,9 +6,9 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from lightning_attnsent.runs import significance
-from lightning_attnsent.runs.reading import Run, name_groups
+from lightning_attnsent.runs.reading import FinishedRun, name_groups
 from lightning_attnsent.runs.row_scores import Metric, find_metric
-from lightning_attnsent.runs.significance import Difference, Result, Results
+from lightning_attnsent.runs.significance import Difference, Result, ResultsBySeed
 from lightning_attnsent.storage import BEST_CHECKPOINT
 
 
@@ -44,7 +44,7 @@ class Entry:
     best_checkpoint: Path
 
 
-def rank(groups: list[list[Run]], metric: Metric) -> list[Entry]:
+def rank(groups: list[list[FinishedRun]], metric: Metric) -> list[Entry]:
     """An entry for each setting, the best on validation rows first."""
     named = zip(name_groups(groups), groups, strict=True)
     ranked = sorted(named, key=lambda pair: (_badness(pair[1], metric), pair[0]))
@@ -58,27 +58,29 @@ def rank(groups: list[list[Run]], metric: Metric) -> list[Entry]:
     return [replace(entries[0], verdict=verdict), *entries[1:]]
 
 
-def hide_all_but_the_winner(trials: list[list[Run]]) -> list[list[Run]]:
+def hide_all_but_the_winner(trials: list[list[FinishedRun]]) -> list[list[FinishedRun]]:
     """A search's trials without their test scores, apart from the best by its objective.
 
     Choosing among many trials by test scores would make the chosen one's score too good.
     """
     objective = find_metric(trials[0][0].record.search_metric or "")
 
-    def badness(runs: list[Run]) -> tuple[float, bool]:  # a tie goes to the trial that was tested
+    def badness(
+        runs: list[FinishedRun],
+    ) -> tuple[float, bool]:  # a tie goes to the trial that was tested
         return _badness(runs, objective)[0], runs[0].predictions is None
 
     winner = min(trials, key=badness)
     return [runs if runs is winner else [without_test(run) for run in runs] for runs in trials]
 
 
-def without_test(run: Run) -> Run:
+def without_test(run: FinishedRun) -> FinishedRun:
     on_test_rows = ("test/", "faithfulness/")
     metrics = {key: value for key, value in run.metrics.items() if not key.startswith(on_test_rows)}
     return replace(run, metrics=metrics, predictions=None)
 
 
-def _results(runs: list[Run], metric: Metric) -> Results:
+def _results(runs: list[FinishedRun], metric: Metric) -> ResultsBySeed:
     """Empty unless every run has what it takes to score each test row."""
     results = {}
     for run in runs:
@@ -93,7 +95,11 @@ def _results(runs: list[Run], metric: Metric) -> Results:
 
 
 def _entry(
-    name: str, runs: list[Run], results: Results, test: Difference | None, metric: Metric
+    name: str,
+    runs: list[FinishedRun],
+    results: ResultsBySeed,
+    test: Difference | None,
+    metric: Metric,
 ) -> Entry:
     scores = _scores(runs, f"test/{metric.key}")
     best = min(runs, key=lambda run: _badness([run], metric))
@@ -121,7 +127,9 @@ def _entry(
     )
 
 
-def _interval(runs: list[Run], results: Results, metric: Metric) -> tuple[float, float]:
+def _interval(
+    runs: list[FinishedRun], results: ResultsBySeed, metric: Metric
+) -> tuple[float, float]:
     low, high = (runs[0].score(f"test/{metric.key}_{end}") for end in ("low", "high"))
     if len(runs) == 1 and low is not None and high is not None:  # as in the run's own report
         return low, high
@@ -138,7 +146,7 @@ def _verdict(test: Difference | None, metric: Metric) -> str:
     return "better" if (test.size < 0) == metric.lower_is_better else "worse"
 
 
-def _badness(runs: Sequence[Run], metric: Metric) -> tuple[float, float]:
+def _badness(runs: Sequence[FinishedRun], metric: Metric) -> tuple[float, float]:
     """Sorts the best validation score first, ties by loss, and runs without one last."""
     score = _mean(runs, f"val/{metric.key}")
     if score is None:
@@ -147,9 +155,9 @@ def _badness(runs: Sequence[Run], metric: Metric) -> tuple[float, float]:
     return score if metric.lower_is_better else -score, _mean(runs, "val/loss") or 0.0
 
 
-def _scores(runs: Sequence[Run], key: str) -> list[float]:
+def _scores(runs: Sequence[FinishedRun], key: str) -> list[float]:
     return [score for run in runs if (score := run.score(key)) is not None]
 
 
-def _mean(runs: Sequence[Run], key: str) -> float | None:
+def _mean(runs: Sequence[FinishedRun], key: str) -> float | None:
     return fmean(scores) if (scores := _scores(runs, key)) else None

@@ -17,7 +17,7 @@ from lightning_attnsent.tables.writers import read_back
 
 
 @dataclass(frozen=True)
-class Run:
+class FinishedRun:
     """A finished run. It has no `predictions` if it was not tested."""
 
     folder: Path
@@ -52,7 +52,7 @@ class LeftOut:
     detail: str
 
 
-def read_runs(directory: Path) -> tuple[list[Run], list[LeftOut]]:
+def read_runs(directory: Path) -> tuple[list[FinishedRun], list[LeftOut]]:
     """The finished runs at any depth below `directory`, and all the others."""
     folders = sorted(path.parent for path in directory.rglob("run.json"))
     if not folders:
@@ -60,13 +60,15 @@ def read_runs(directory: Path) -> tuple[list[Run], list[LeftOut]]:
     return sort_out([_read(folder) for folder in folders])
 
 
-def sort_out(found: list[Run | LeftOut]) -> tuple[list[Run], list[LeftOut]]:
-    return [r for r in found if isinstance(r, Run)], [r for r in found if isinstance(r, LeftOut)]
+def sort_out(found: list[FinishedRun | LeftOut]) -> tuple[list[FinishedRun], list[LeftOut]]:
+    return [r for r in found if isinstance(r, FinishedRun)], [
+        r for r in found if isinstance(r, LeftOut)
+    ]
 
 
-def group_runs(runs: Iterable[Run]) -> tuple[list[list[Run]], list[LeftOut]]:
+def group_runs(runs: Iterable[FinishedRun]) -> tuple[list[list[FinishedRun]], list[LeftOut]]:
     """A list for each distinct setting, and the runs that only repeat another."""
-    groups: dict[str, dict[tuple[int, int | None], Run]] = defaultdict(dict)
+    groups: dict[str, dict[tuple[int, int | None], FinishedRun]] = defaultdict(dict)
     repeats = []
     for run in sorted(runs, key=lambda run: run.predictions is None):  # keep the tested one
         record = run.record
@@ -76,7 +78,7 @@ def group_runs(runs: Iterable[Run]) -> tuple[list[list[Run]], list[LeftOut]]:
     return [[group[key] for key in sorted(group)] for group in groups.values()], repeats
 
 
-def name_groups(groups: Sequence[Sequence[Run]]) -> list[str]:
+def name_groups(groups: Sequence[Sequence[FinishedRun]]) -> list[str]:
     """Short names such as `attention=none optimizer.lr=0.01`.
 
     A name holds the differing config groups and the differing keys that the user set. Any other
@@ -105,7 +107,7 @@ def name_groups(groups: Sequence[Sequence[Run]]) -> list[str]:
     return [" ".join(name) or "default" for name in names]
 
 
-def _read(folder: Path) -> Run | LeftOut:
+def _read(folder: Path) -> FinishedRun | LeftOut:
     try:
         record = RunFolder(folder).record()
         if record is None:
@@ -115,11 +117,11 @@ def _read(folder: Path) -> Run | LeftOut:
             return LeftOut(folder, record.status, ": ".join(filter(None, details)))
         metrics = RunFolder(folder).metrics()
         if not any(key.startswith("test/") for key in metrics):
-            return Run(folder, record, metrics, None)
+            return FinishedRun(folder, record, metrics, None)
         predictions = _read_predictions(RunFolder(folder).predictions)
         if len(predictions.targets) != metrics["rows/test"]:
             raise ValueError("predictions.csv does not have one row per test row")
-        return Run(folder, record, metrics, predictions)
+        return FinishedRun(folder, record, metrics, predictions)
     except (UserError, OSError, ValueError, KeyError, TypeError) as error:
         return LeftOut(folder, "unreadable", f"{type(error).__name__}: {error}")
 

@@ -28,7 +28,7 @@ class Result:
         return float(self.scores.mean())
 
 
-Results = Mapping[tuple[int, int | None], Result]
+ResultsBySeed = Mapping[tuple[int, int | None], Result]
 """One setting's results, by seed and fold."""
 
 
@@ -59,11 +59,11 @@ class Difference(NamedTuple):
     seeds_can_settle: bool
 
 
-def share_one_test_set(*groups: Results) -> bool:
+def share_one_test_set(*groups: ResultsBySeed) -> bool:
     return len({result.test_rows for group in groups for result in group.values()}) == 1
 
 
-def mean_score(group: Results) -> Estimate:
+def mean_score(group: ResultsBySeed) -> Estimate:
     """With a single run, the variance covers only the sampling of test rows."""
     if share_one_test_set(group):
         return _on_fixed_rows(_row_means(group), [group] if len(group) > 1 else [])
@@ -71,7 +71,7 @@ def mean_score(group: Results) -> Estimate:
     return _on_resampled_rows([result.mean for result in results], results)
 
 
-def difference(first: Results, second: Results) -> Estimate | None:
+def difference(first: ResultsBySeed, second: ResultsBySeed) -> Estimate | None:
     """`first` minus `second`. None unless two runs of each were tested on the same rows."""
     if min(len(first), len(second)) < 2:
         return None
@@ -84,7 +84,7 @@ def difference(first: Results, second: Results) -> Estimate | None:
     return _on_resampled_rows(differences, [first[key] for key in paired])
 
 
-def against_first(groups: Sequence[Results]) -> dict[int, Difference]:
+def against_first(groups: Sequence[ResultsBySeed]) -> dict[int, Difference]:
     """By position, each testable group's difference from the first, with an adjusted p-value.
 
     The adjustment covers every pair, not only those reported: the first group is a leader chosen
@@ -128,7 +128,7 @@ def _on_resampled_rows(means: list[float], results: list[Result]) -> Estimate:
     return Estimate(float(np.mean(means)), spread / runs + overlap, runs - 1, overlap)
 
 
-def _on_fixed_rows(scores: NDArray[np.float64], groups: list[Results]) -> Estimate:
+def _on_fixed_rows(scores: NDArray[np.float64], groups: list[ResultsBySeed]) -> Estimate:
     """The variance from sampling test rows plus each group's from seeds, joined as by Welch."""
     rows = len(scores)
     sampling = max(float(scores.var()) / rows, rows**-2)
@@ -141,5 +141,5 @@ def _on_fixed_rows(scores: NDArray[np.float64], groups: list[Results]) -> Estima
     return Estimate(float(scores.mean()), variance, freedom, sampling)
 
 
-def _row_means(group: Results) -> NDArray[np.float64]:
+def _row_means(group: ResultsBySeed) -> NDArray[np.float64]:
     return np.mean([result.scores for result in group.values()], axis=0)

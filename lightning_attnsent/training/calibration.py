@@ -16,8 +16,8 @@ def fit_calibration(
     """The temperature T and bias b that give softmax(logits / T + b) the least cross-entropy.
 
     T (Guo et al., 2017) scales what the text adds to the classes' log `shares`, and each class
-    gets a shift. Much as in Platt (1999), a row of a class with n rows has a doubt of 0.5 / (n + 1),
-    which goes to the other classes. Otherwise a rare class's few rows would make a model too sure.
+    gets a shift. Much as in Platt (1999), a row of a class with n rows gives 0.5 / (n + 1) of its
+    target to the other classes. Otherwise a rare class's few rows would make a model too sure.
     """
     rows, classes = logits.shape
     prior, is_target = np.log(shares), np.eye(classes)[targets]

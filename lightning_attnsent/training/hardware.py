@@ -23,7 +23,6 @@ from lightning_attnsent.training.checkpointing import CheckpointIO
 from lightning_attnsent.training.devices import (
     NO_GPU,
     cuda_problem,
-    first_rank,
     launched_externally,
     wants_ranks,
 )
@@ -69,8 +68,6 @@ def build_trainer(accelerator: str, strategy: str, precision: Any, **options: An
 def _distribution(strategy: str, devices: object, nodes: int) -> tuple[Any, ClusterEnvironment]:
     """The strategy, and who tells it the ranks."""
     if not wants_ranks(strategy, devices, nodes):
-        if not first_rank():
-            raise UserError("This process is one of several ranks. Add trainer=ddp (or ddp_cpu).")
         return "auto", LightningEnvironment()
     if not launched_externally():
         raise UserError("fit() starts no processes. For several devices, use torchrun or train.py.")

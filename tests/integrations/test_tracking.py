@@ -101,6 +101,12 @@ def test_own_data_logs_only_numbers_and_class_names(
         assert secret not in sent
 
 
+def test_the_student_of_a_local_teacher_is_not_shared(train, trained):
+    taught = [f"teacher={trained}", "distillation.sentences=true", "embedding=learned"]
+    (log,) = wandb_logs(train(*taught, "trainer.max_epochs=1", "logger=wandb"))
+    assert {artifact.type for artifact in only(log, "artifact")} == {"run_table"}
+
+
 def test_one_setting_shares_texts_and_weights(train, own_data):
     folder = train(*own_data, "logger.share_texts=true", "trainer.max_epochs=1")
     assert any(b"zebrafish" in file.read_bytes() for file in staged_files(folder))

@@ -1,5 +1,6 @@
 from processes import SMALL, WITNESS, read
 
+from lightning_attnsent.inference.export import export
 from lightning_attnsent.integrations.composing import compose_config
 from lightning_attnsent.runs.comparison import compare
 from lightning_attnsent.runs.identity import comparable_settings, fingerprint
@@ -31,3 +32,19 @@ def test_a_repeated_sweep_trains_again_after_its_file_changed(command, tiny, tmp
         assert command(*sweep) == 0
     tested = [read(path)["rows/test"] for path in tmp_path.glob("sweep/*/metrics.json")]
     assert sorted(tested) == [10, 20]
+
+
+def test_a_leak_is_named_in_the_comparison_and_the_export(command, tiny, trained, tmp_path):
+    quick = ["logger=none", "trainer.max_epochs=1", "seed=1"]  # the earlier run had seed 0
+    assert command(*quick, f"init={trained}", "hydra.run.dir=runs/updated") == 0
+    assert command(*tiny, "seed=1", "hydra.run.dir=runs/fresh") == 0
+    notes = compare(tmp_path / "runs").leaderboards[0].notes
+    (leak,) = [note for note in notes if "test scores are too high" in note]
+    assert "init=" in leak.partition(": The earlier model")[0]
+    export(tmp_path / "runs/updated", tmp_path / "model")
+    assert "test scores are too high" in (tmp_path / "model/README.md").read_text()
+
+
+def test_a_search_from_an_earlier_run_leaves_its_layers_alone(command, trained):
+    search = ["sweep=optuna", "hydra.sweeper.n_trials=1", "trainer.max_epochs=1", "logger=none"]
+    assert command(*search, f"init={trained}") == 0

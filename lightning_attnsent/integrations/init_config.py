@@ -45,8 +45,8 @@ def adopt_layers(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]
         layers["embedding"] = card.embedding | {"frozen": config.embedding.get("frozen", False)}
     for group, spec in {"tokenizer": {}, **layers}.items():
         config[group] = spec
-    if config.ngram_evidence is None:
-        config.ngram_evidence = card.evidence["order"] if card.evidence else 0
+    if card.evidence and not any(override.startswith("ngram_evidence=") for override in overrides):
+        config.ngram_evidence = card.evidence["order"]
     return choices
 
 

@@ -148,15 +148,12 @@ def update(train: Path, test: Path, new_rows: int = 500, seeds: int = 3) -> None
                 with path.open("w", encoding="utf-8", newline="") as out:
                     csv.writer(out).writerows([header, *(rows[i] for i in part)])
             shared = ["data=file", f"data.test_path={test}", f"seed={seed}"]
+            both, updating = f"data.path=[{old},{new}]", [f"init={earlier}", "experiment=update"]
             ways = {
                 "Last month's model": [f"data.path={old}"],
-                "Trained anew on all rows": [f"data.path=[{old},{new}]"],
-                "init= on all rows, one epoch": [
-                    f"data.path=[{old},{new}]",
-                    f"init={earlier}",
-                    "trainer.max_epochs=1",
-                ],
-                "init= on the new rows": [f"data.path={new}", f"init={earlier}"],
+                "Trained anew on all rows": [both],
+                "Updated on all rows": [both, *updating],
+                "Updated on the new rows alone": [f"data.path={new}", *updating],
             }
             for way, overrides in ways.items():
                 path = Path(scratch) / "later.ckpt" if earlier.exists() else earlier

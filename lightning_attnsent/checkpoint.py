@@ -35,6 +35,7 @@ class Facts:
     val_probabilities: list[list[float]] = field(default_factory=list)
     val_targets: list[int] = field(default_factory=list)
     seen: dict[str, str] = field(default_factory=dict)  # checksums of the labelled texts
+    evidence_rows: int = 0  # that its n-gram evidence counts, if it kept an earlier model's
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,9 @@ distillation:
         _target_: lightning_attnsent.training.embeddings.Contextual
         name: sentence-transformers/all-mpnet-base-v2  # or a local folder
         revision: null
+      encoder: {_target_: lightning_attnsent.nn.GRUEncoder, hidden_size: 64, bidirectional: true}
+      attention: {_target_: lightning_attnsent.nn.Bahdanau, width: null}
+      regularization: {dropout: 0.0, word_dropout: 0.0, adversarial: 0.0}
       data: {batch_size: 32}
       ngram_evidence: 0
       optimizer: {lr: 0.001}

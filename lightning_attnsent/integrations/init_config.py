@@ -11,7 +11,7 @@ from filelock import FileLock
 from omegaconf import DictConfig
 
 import lightning_attnsent.conf as conf
-from lightning_attnsent.checkpoint import load_model
+from lightning_attnsent.checkpoint import Spec, load_model
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.integrations.arguments import quoted
 from lightning_attnsent.runs.folder import RunFolder
@@ -31,6 +31,8 @@ def adopt_layers(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]
     card = load_model(path, config.allow).card
     record = RunFolder(path).record() if path.is_dir() else None
     choices = {key: record.choices.get(key) for key in _LAYERS} if record else {}
+    for group, spec in {"encoder": card.encoder, "attention": card.attention}.items():
+        choices[group] = choices.get(group) or _choice_of(group, spec)
     layers = {"embedding": card.embedding, "encoder": card.encoder, "attention": card.attention}
     for override in overrides:
         key, _, value = override.lstrip("+~").partition("=")
@@ -50,6 +52,15 @@ def adopt_layers(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]
     return choices
 
 
+def _choice_of(group: str, spec: Spec) -> str:
+    """The name under which `conf/` offers this kind of layer, or else that of its class."""
+    for path in sorted((Path(conf.__file__).parent / group).glob("*.yaml")):
+        option = conf.read(f"{group}/{path.stem}")
+        if all(option.get(key) == spec.get(key) for key in ("_target_", "bidirectional")):
+            return path.stem
+    return str(spec["_target_"]).rpartition(".")[2]
+
+
 def general_model(reviews: str | None) -> Path:
     """The cache's run of `experiment=general`, which is trained now if it has not finished.
 
@@ -61,8 +72,8 @@ def general_model(reviews: str | None) -> Path:
         if (record := folder.record()) and record.status == "finished":
             return folder.path
         log.warning(
-            f"Building the general model in {folder.path}. This happens once, and takes about 20 "
-            "minutes on two recent cores. If it is interrupted, the same command continues."
+            f"Building the general model in {folder.path}. This happens once, and takes about 25 "
+            "minutes of one recent core. If it is interrupted, the same command continues."
         )
         overrides = [
             "experiment=general",

@@ -16,7 +16,7 @@ from lightning_attnsent.checkpoint import Model
 from lightning_attnsent.data.datamodule import SentimentData, Teaching
 from lightning_attnsent.data.labelled import Labelled
 from lightning_attnsent.data.seen import Seen
-from lightning_attnsent.data.sources import Corpus, OwnFiles
+from lightning_attnsent.data.sources import Corpus, OwnFiles, Published, Source
 from lightning_attnsent.data.splits import Rows, encode_labels
 from lightning_attnsent.data.unlabelled import Selection, Unlabelled
 from lightning_attnsent.errors import UserError
@@ -37,12 +37,17 @@ def label_with_teacher(
     """Give `data` its `teaching` and its tokens. Data without labels has not been divided yet, and
     is divided by the teacher's labels."""
     labelled = data.is_divided
-    given = {} if labelled else _given_parts(data)
-    held_out = [text for part in given.values() for text in part.texts]
     texts: Iterable[str] = data.source.unlabelled()
+    given: dict[str, Labelled] = {}
     if labelled:
         held_out = data.texts(np.r_[data.splits.val, data.splits.test])
         texts = chain(texts, data.texts(data.splits.train) if options.sentences else [])
+    else:
+        training_texts, given = _parts_without_training_labels(data.source)
+        held_out = [text for part in given.values() for text in part.texts]
+        if isinstance(data.source, Published):  # only its unlabelled part is used
+            training_texts, given = [], {}
+        texts = chain(texts, training_texts)
     selection = Selection(options.sentences, options.max_characters, options.max_texts)
     with tempfile.TemporaryFile("w+", encoding="ascii") as file:
         unlabelled = Unlabelled(texts, selection, held_out, file)
@@ -55,7 +60,6 @@ def label_with_teacher(
         teacher, agreement_parts = find_teacher(), set()
         outputs, logits = CachedOutputs(teacher), []
         if not labelled:
-            given = given if options.use_labels else {}
             agreement_parts = {"train", "val", "test"} - given.keys()
             logits.append(_divide_by_teacher(data, unlabelled.take(_SPLIT_TEXTS), outputs, given))
         columns = _matching_columns(teacher.labels, data.splits.labels)
@@ -117,18 +121,17 @@ def texts_per_second(
     return len(texts) / (time.perf_counter() - start)
 
 
-def _given_parts(data: SentimentData) -> dict[str, Labelled]:
-    """The labelled validation and test parts of a source whose training labels are not used."""
-    source = data.source
+def _parts_without_training_labels(source: Source) -> tuple[list[str], dict[str, Labelled]]:
+    """Any training texts whose labels are to be ignored, and the validation and test parts."""
+    texts: list[str] = []
+    parts: dict[str, Labelled | None] = {}
     if source.has_labels:
         corpus = source.load()
-        parts = {"val": corpus.val, "test": corpus.test}
+        texts, parts = corpus.train.texts, {"val": corpus.val, "test": corpus.test}
     elif isinstance(source, OwnFiles):
         paths = {"val": source.val_path, "test": source.test_path}
         parts = {name: source.read(path) for name, path in paths.items() if path}
-    else:
-        parts = {}
-    return {name: part for name, part in parts.items() if part}
+    return texts, {name: part for name, part in parts.items() if part}
 
 
 def _divide_by_teacher(

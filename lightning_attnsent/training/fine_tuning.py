@@ -1,5 +1,6 @@
 """`init=`: starting from the weights of an earlier model."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -36,7 +37,10 @@ def new_card(earlier: ModelCard, settings: Settings, data: SentimentData) -> Mod
     """The card of a model for `data` with the earlier one's layers, which `settings` hold."""
     layers = settings.embedding, settings.encoder, settings.attention
     card = describe_model(data, *layers, settings.ngram_evidence, earlier.pretrained)
-    return replace(card, evidence=earlier.evidence) if _keeps_evidence(earlier, card) else card
+    if not _keeps_evidence(earlier, card):
+        return card
+    facts = replace(card.facts, evidence_rows=_evidence_rows(earlier))
+    return replace(card, evidence=earlier.evidence, facts=facts)
 
 
 def copy_weights(earlier: Model, module: SentimentModule, data: SentimentData) -> None:
@@ -71,8 +75,13 @@ def _keeps_evidence(earlier: ModelCard, new: ModelCard) -> bool:
     """Counting n-grams anew on a few rows would forget those of the many earlier ones."""
     if not (earlier.evidence and new.evidence and _same_classes(earlier, new)):
         return False
-    few = 2 * sum(new.facts.class_rows) < (sum(earlier.facts.class_rows) or np.inf)
+    few = 2 * sum(new.facts.class_rows) < _evidence_rows(earlier)
     return few and earlier.evidence["order"] == new.evidence["order"]
+
+
+def _evidence_rows(card: ModelCard) -> int:
+    """How many rows its evidence counts. Format 1 does not say, and is taken to count many."""
+    return card.facts.evidence_rows or sum(card.facts.class_rows) or sys.maxsize
 
 
 @torch.no_grad()

@@ -124,9 +124,11 @@ def _find_teacher(settings: Settings, data: SentimentData) -> Teacher:
 
     splits = data.splits
     files = [Path(path) for path in (own.embedding.get("name"), own.init) if path]
-    recipe = own.model_dump(exclude={"logger", "report"})
+    recipe = own.model_dump(exclude={"logger", "report", "distillation"})
+    del recipe["trainer"]["enable_progress_bar"]
+    allow = [*settings.allow, own.encoder["_target_"], own.attention["_target_"]]
     key = [recipe, files, splits.digest(), splits.train, splits.val, training, nn]
-    return cached("teachers", key, train, lambda path: RunTeacher(path, device, settings.allow))
+    return cached("teachers", key, train, lambda path: RunTeacher(path, device, allow))
 
 
 def fit(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lightning_attnsent import Predictor
-from lightning_attnsent.checkpoint import load_model
+from lightning_attnsent.checkpoint import Model, load_model
 from lightning_attnsent.data.seen import Seen, keys_of
 from lightning_attnsent.data.sources import InMemory, Sample
 from lightning_attnsent.errors import UserError
@@ -46,6 +46,14 @@ def test_a_few_new_rows_do_not_erase_the_earlier_evidence(with_evidence):
     expected = Predictor.load(with_evidence).probabilities(SAMPLE.texts[:50])
     assert probabilities(module, data, SAMPLE.texts[:50]) == pytest.approx(expected, abs=1e-5)
     assert module.held_out is None
+
+
+def test_a_second_small_update_still_keeps_the_evidence(with_evidence, tmp_path):
+    few = InMemory([f"Well, {text}" for text in SAMPLE.texts[::20]], SAMPLE.labels[::20])
+    _, first = starting(with_evidence, source=few)
+    Model(first.card, first.network).save(tmp_path / "first.ckpt")
+    _, second = starting(tmp_path / "first.ckpt", "encoder=gru", source=few)
+    assert second.network.evidence.ratios.equal(load_model(with_evidence).network.evidence.ratios)
 
 
 def test_new_classes_get_a_head_that_already_fits(trained):

@@ -113,6 +113,18 @@ def test_a_classifiers_outputs_become_the_targets_of_the_matching_classes(classi
     assert set(trained_on) == {*data.splits.train, *range(len(data.splits.texts), row + 1)}
 
 
+def test_ignoring_the_labels_keeps_a_files_texts_and_its_test_labels(classifier, tmp_path):
+    rows = list(zip(SAMPLE.texts, SAMPLE.labels, strict=True))
+    for name, part in {"train": rows[1::6], "test": rows[::30]}.items():
+        with (tmp_path / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([("text", "label"), *part])
+    files = ["data=file", f"data.path={tmp_path}/train.csv", f"data.test_path={tmp_path}/test.csv"]
+    ignoring = [f"teacher={classifier}", "distillation.use_labels=false"]
+    data = load_data(compose_settings([*STUDENT, *files, *ignoring]))
+    assert (len(data.splits.texts), len(data.splits.test)) == (240, 40)
+    assert data.teaching.agreement_parts == {"train", "val"}
+
+
 def test_the_estimator_takes_its_classes_from_the_teacher(classifier, tiny):
     overrides = [*STUDENT, *tiny, f"teacher={classifier}"]
     student = SentimentClassifier(overrides).fit(SAMPLE.texts[:200])

@@ -83,7 +83,7 @@ def scores(runs: list[str], data: Path | None = None) -> None:
 def amounts(
     general: Path,
     data: Path | None = None,
-    smaller: str = "25000,50000,100000",
+    smaller: str = "30000,60000,120000",
     picture: Path = ROOT / "docs/images/unlabelled-text.png",
 ) -> None:
     """Plot the run `general`, and the same recipe with fewer sentences."""

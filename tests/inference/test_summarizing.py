@@ -30,7 +30,7 @@ def test_intervals_cover_a_changed_mix_although_calibration_saw_few_rows(rows):
         for _ in range(20):
             calibrated = softmax(np.log(val * correction), axis=1)
             correction *= np.bincount(val_targets) / calibrated.sum(axis=0)
-        facts = Facts("", [600, 250, 150], {}, calibrated.tolist(), val_targets.tolist())
+        facts = Facts(class_rows=[600, 250, 150], val_probabilities=calibrated.tolist())
         shares = rng.dirichlet([3, 3, 3])
         probabilities = softmax(np.log(simulated(rng, shares, rows)[1] * correction), axis=1)
         _, low, high = estimate_shares(probabilities, facts)

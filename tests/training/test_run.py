@@ -196,4 +196,4 @@ def test_the_tutorial_prints_20_sentences_of_real_yelp(train, real_data, capsys)
     scores = metrics(train(*overrides, tiny=["logger=none"]))
     lines = capsys.readouterr().out.splitlines()
     assert (scores["rows/train"], scores["rows/val"], scores["rows/test"]) == (800, 0, 200)
-    assert sum(line.startswith(("positive ", "negative ")) for line in lines) == 20
+    assert sum(line.startswith("Prediction: ") and "true label: " in line for line in lines) == 20

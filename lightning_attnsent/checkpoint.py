@@ -31,9 +31,8 @@ class Facts:
     class_rows: list[int] = field(default_factory=list)  # training rows of each class
     scores: dict[str, float] = field(default_factory=dict)  # under the keys of metrics.json
     caveats: list[str] = field(default_factory=list)  # sentences that belong beside the scores
-    # What the model said about a sample of the validation rows, and their true classes.
+    # What the model said about a sample of the validation rows.
     val_probabilities: list[list[float]] = field(default_factory=list)
-    val_targets: list[int] = field(default_factory=list)
     seen: dict[str, str] = field(default_factory=dict)  # checksums of the labelled texts
     evidence_rows: int = 0  # that its n-gram evidence counts, if it kept an earlier model's
 

@@ -119,7 +119,7 @@ def summarize_file(
     notes = [f"Rows left out (no text): {empty:,}."] if empty else []
     if len(sample.texts) < whole.rows:
         notes += [f"The phrases and their counts are estimated from {len(sample.texts):,} texts."]
-    if not predictor.facts.val_targets:
+    if not predictor.facts.val_probabilities:
         notes += ["The intervals are too narrow, as the model records no validation rows."]
     return Summary(whole.rows, whole.classes, parts, notes)
 

@@ -176,7 +176,6 @@ def _with_validation_facts(fitted: Fitted, data: SentimentData) -> Fitted:
         card.facts,
         scores={k: v for k, v in best_row(fitted.history).items() if k.startswith("val/")},
         val_probabilities=outcome.probabilities.astype(float).round(4).tolist(),
-        val_targets=outcome.targets.tolist(),
     )
     return Fitted(Model(replace(card, facts=facts), network), fitted.history)
 

@@ -31,8 +31,8 @@ def execute(run: Run) -> dict[str, float]:
     tune_process()
     folder, record, config = run.folder, run.record, OmegaConf.to_yaml(run.config)
     settings, files = parse(plain(run.config)), CheckpointFiles(folder.best, folder.last)
-    choose_accelerator(settings.trainer.accelerator)  # refuses before the data is read
     trainer = settings.trainer
+    accelerator = choose_accelerator(trainer.accelerator)  # refuses before the data is read
     if not (first_rank() or wants_ranks(trainer.strategy, trainer.devices, trainer.num_nodes)):
         raise UserError("This process is one of several ranks. Add trainer=ddp (or ddp_cpu).")
     data = load_run_data(run, settings)
@@ -49,17 +49,16 @@ def execute(run: Run) -> dict[str, float]:
             fitted = fit_on_devices(
                 settings, data, callbacks=tracker.callbacks, logger=tracker.logger, files=files
             )
-            report = _score_and_save(run, fitted, data, settings, config)
+            report = _score_and_save(run, fitted, data, settings, config, accelerator)
         terminal.show_run(report, folder.path)
         tracker.log_results(report)
     return report.metrics
 
 
 def _score_and_save(
-    run: Run, fitted: Fitted, data: SentimentData, settings: Settings, config: str
+    run: Run, fitted: Fitted, data: SentimentData, settings: Settings, config: str, accelerator: str
 ) -> RunReport:
     folder, record, (card, network) = run.folder, run.record, fitted.model
-    accelerator = choose_accelerator(settings.trainer.accelerator)
     record.note_choices(accelerator=accelerator, vectors=card.pretrained)
     predictor = Predictor(network.to(accelerator), data.tokenizer, card.labels)
     results = score_run(fitted, predictor, data, settings.report)

@@ -7,7 +7,6 @@ from pathlib import Path
 from rich import get_console
 from rich.table import Column, Table
 from rich.text import Text
-from torch import nn
 
 from lightning_attnsent.inference.results import Explanation
 from lightning_attnsent.reporting.heatmap import headline, heatmap_text, legend_text, printable
@@ -22,15 +21,6 @@ def say(*lines: str, style: str = "") -> None:
 
 def working(what: str) -> AbstractContextManager[object]:
     return get_console().status(what)
-
-
-def show_network(network: nn.Module) -> None:
-    table = Table(
-        "layer", "class", Column("parameters", justify="right"), box=None, padding=(0, 2, 0, 0)
-    )
-    for name, layer in [*network.named_children(), ("total", network)]:
-        table.add_row(name, type(layer).__name__, f"{sum(p.numel() for p in layer.parameters()):,}")
-    get_console().print("", table, "")
 
 
 def score_line(scores: Mapping[str, float], rows: int, prefix: str = "") -> str:

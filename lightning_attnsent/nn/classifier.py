@@ -72,7 +72,8 @@ class Classifier(nn.Module):
         if noise is not None:
             embedded = Embedded(embedded.dense() + noise)
         if self.evidence:
-            embedded = embedded.beside(self.evidence(tokens) if evidence is None else evidence)
+            extra = self.evidence(tokens) if evidence is None else evidence
+            embedded = embedded._replace(extra=extra)
         return embedded
 
     def classify(self, embedded: Embedded, lengths: Tensor, dropout: float = 0.0) -> Classified:

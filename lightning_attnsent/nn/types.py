@@ -15,19 +15,18 @@ class Embedded(NamedTuple):
     """Token vectors: (batch, time, size), or a table (words, size) with an `index` (batch, time).
 
     A batch of reviews holds each word about four times. From the second form, the kernels do the
-    work that depends on the word alone only once.
+    work that depends on the word alone only once. `extra` (batch, time, more) holds any further
+    channels, which differ between the occurrences of a word.
     """
 
     vectors: Tensor
     index: Tensor | None = None  # type: ignore[assignment]
+    extra: Tensor | None = None
 
     def dense(self) -> Tensor:
-        """(batch, time, size)."""
-        return self.vectors if self.index is None else F.embedding(self.index, self.vectors)
-
-    def beside(self, channels: Tensor) -> "Embedded":
-        """With more channels (batch, time, more) after its own."""
-        return Embedded(torch.cat([self.dense(), channels], dim=2))
+        """(batch, time, size + more)."""
+        own = self.vectors if self.index is None else F.embedding(self.index, self.vectors)
+        return own if self.extra is None else torch.cat([own, self.extra], dim=2)
 
 
 class Encoded(NamedTuple):

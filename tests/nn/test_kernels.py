@@ -41,6 +41,7 @@ def packed_twin(encoder, input_size):
 @given(
     lengths=st.lists(st.integers(1, 40), min_size=1, max_size=27),
     inputs=st.integers(1, 20),
+    more=st.sampled_from([0, 0, 1, 4, 19]),
     hidden=st.integers(1, 70),
     layers=st.integers(1, 2),
     both_ways=st.booleans(),
@@ -48,27 +49,28 @@ def packed_twin(encoder, input_size):
     threads=st.integers(1, 2),
 )
 def test_states_and_every_gradient_equal_packed_torch(
-    kind, lengths, inputs, hidden, layers, both_ways, form, threads
+    kind, lengths, inputs, more, hidden, layers, both_ways, form, threads
 ):
     torch.manual_seed(len(lengths))
-    encoder = kind(inputs, hidden, layers, both_ways)
+    encoder = kind(inputs + more, hidden, layers, both_ways)
     for parameter in encoder.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
     set_fast(encoder, form != "stock")
-    twin, lengths = packed_twin(encoder, inputs), torch.tensor(lengths)
+    twin, lengths = packed_twin(encoder, inputs + more), torch.tensor(lengths)
     table = torch.randn(9, inputs, requires_grad=True)
     index = torch.randint(9, (len(lengths), int(lengths.max())))
     mask = nn.real_tokens(lengths, index.shape[1])[..., None]
+    extra = torch.randn(*index.shape, more)
+    vectors = torch.cat([table[index], extra], dim=2)
 
-    packed, last = twin(pack_padded_sequence(table[index], lengths, True, enforce_sorted=False))
+    packed, last = twin(pack_padded_sequence(vectors, lengths, True, enforce_sorted=False))
     last = (last[0] if kind is nn.LSTMEncoder else last)[-1 - both_ways :]
     expected = pad_packed_sequence(packed, True)[0], torch.cat(list(last), dim=1)
     slopes = [torch.randn_like(output) for output in expected]
     wanted = torch.autograd.grad(expected, [table, *twin.parameters()], slopes)
     with on_threads(threads):
-        states, final = encoder(
-            nn.Embedded(table, index) if form == "indexed" else nn.Embedded(table[index]), lengths
-        )
+        embedded = nn.Embedded(table, index) if form == "indexed" else nn.Embedded(table[index])
+        states, final = encoder(embedded._replace(extra=extra if more else None), lengths)
         found = torch.autograd.grad([states * mask, final], [table, *encoder.parameters()], slopes)
 
     torch.testing.assert_close((states * mask, final), expected, atol=2e-5, rtol=1e-4)

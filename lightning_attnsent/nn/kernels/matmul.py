@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from lightning_attnsent.nn.kernels.runtime import Floats, config, inner
+from lightning_attnsent.nn.kernels.runtime import LINE, Floats, config, inner
 
 
 def _has_avx512() -> bool:
@@ -23,7 +23,6 @@ def _has_avx512() -> bool:
 
 # 6 by COLUMNS sums fill 24 of the 32 registers of AVX-512 or NEON, and 12 of the 16 of AVX2.
 COLUMNS = 64 if _has_avx512() else 16
-_LINE = 16  # floats in a cache line
 _BLOCK = 144  # rows, and terms of each sum, that are taken at once and so stay in the cache
 
 
@@ -31,9 +30,9 @@ _BLOCK = 144  # rows, and terms of each sum, that are taken at once and so stay 
 def matrix(rows: int, columns: int) -> Floats:
     """Uninitialised work space. Each row starts a cache line, and has room for whole tiles and a
     spare line, which keeps the rows from competing for the same cache sets."""
-    width = columns + -columns % COLUMNS + _LINE
-    space = np.empty(rows * width + _LINE, np.float32)
-    start = -(np.int64(space.ctypes.data) // 4) % _LINE
+    width = columns + -columns % COLUMNS + LINE
+    space = np.empty(rows * width + LINE, np.float32)
+    start = -(np.int64(space.ctypes.data) // 4) % LINE
     return space[start : start + rows * width].reshape(rows, width)
 
 
@@ -103,7 +102,7 @@ def multiply(out: Floats, left: Floats, right: Floats, add: bool) -> None:
         end = min(top + _BLOCK, len(left))
         for term in range(0, left.shape[1], _BLOCK):
             a, b, adding = left[:, term : term + _BLOCK], right[term:], add or term > 0
-            for column in range(0, right.shape[1] - _LINE, COLUMNS):
+            for column in range(0, right.shape[1] - LINE, COLUMNS):
                 row = top
                 while row < end:
                     if end - row >= 6 and end - row != 8:  # two tiles of 4 beat 6 and 2

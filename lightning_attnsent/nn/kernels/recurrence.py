@@ -2,7 +2,9 @@
 
 A task takes some of the texts through all time steps of one direction, so threads never wait for
 each other. It takes them longest first: those still running are then the first rows, and padding
-costs nothing. It multiplies each distinct word by the input weights once.
+costs nothing. It multiplies each distinct word by the input weights once, and adds at each step
+what the token's `extra` channels contribute. While it computes a step, it has the processor fetch
+the rows of the next.
 
 Numba compiles each array expression into a loop nest of its own, which takes seconds. Hence the
 plain loops.
@@ -25,7 +27,7 @@ from lightning_attnsent.nn.kernels.layers import (
     store_gradient,
 )
 from lightning_attnsent.nn.kernels.matmul import matrix, multiply, zeros
-from lightning_attnsent.nn.kernels.runtime import Floats, Ints, Kernel, inner, threads
+from lightning_attnsent.nn.kernels.runtime import Floats, Ints, Kernel, inner, prefetch, threads
 from lightning_attnsent.nn.types import Embedded, Encoded
 
 _CELLS = {"RNN_TANH": cells.RNN, "GRU": cells.GRU, "LSTM": cells.LSTM}
@@ -45,10 +47,17 @@ def _group(order: Ints, group: int, groups: int) -> Ints:
 
 
 @inner
+def _position(length: int, t: int, way: int) -> int:
+    """Where in a text its step `t` stands. Way 1 reads backwards."""
+    return length - 1 - t if way else t
+
+
+@inner
 def _distinct(
-    texts: Ints, lengths: Ints, index: Ints, vectors: Floats
+    texts: Ints, lengths: Ints, index: Ints, vectors: Floats, size: int
 ) -> tuple[Ints, Ints, Floats]:
-    """The distinct words of `texts`, the place of each word among them, and their vectors."""
+    """The distinct words of `texts`, the place of each word among them, and their vectors, which
+    zeros fill up to `size`."""
     words, count = np.empty(len(texts) * index.shape[1], np.int64), 0
     place = np.empty(len(vectors), np.int64)
     for text in texts:
@@ -59,24 +68,28 @@ def _distinct(
             if place[index[text, t]] < 0:
                 words[count], place[index[text, t]] = index[text, t], count
                 count += 1
-    inputs = inputs_with_ones(count, vectors.shape[1])
+    inputs = inputs_with_ones(count, size)
     for i in range(count):
         copy(inputs[i], vectors[words[i]])
+        clear(inputs[i, vectors.shape[1] : size])
     return words[:count], place, inputs
 
 
 @Kernel
 def _forward(
     task: int, tasks: int, cell: int, order: Ints, lengths: Ints, index: Ints, vectors: Floats,
-    parameters: Floats, states: Floats, final: Floats, kept: Floats,
+    extra: Floats, parameters: Floats, states: Floats, final: Floats, kept: Floats,
 ) -> bool:  # fmt: skip
-    ways, hidden, size = states.shape[2], states.shape[3], vectors.shape[1]
+    ways, hidden, more = states.shape[2], states.shape[3], extra.shape[2]
+    size = vectors.shape[1] + more
     way, texts = task % ways, _group(order, task // ways, tasks // ways)
     gates = parameters.shape[1] // (size + hidden + 2)
     split = gates * (size + 1)
-    _, place, inputs = _distinct(texts, lengths, index, vectors)
+    _, place, inputs = _distinct(texts, lengths, index, vectors, size)
     x, u = matrix(len(inputs), gates), matrix(len(texts), gates)
-    multiply(x, inputs[:, : size + 1], forward_matrix(parameters[way, :split], gates), False)
+    input_weights = forward_matrix(parameters[way, :split], gates)
+    multiply(x, inputs[:, : size + 1], input_weights, False)
+    extras, x_with_extra = matrix(len(texts), more), matrix(len(texts), gates)
     weights, live = forward_matrix(parameters[way, split:], gates), len(texts)
     h, c = inputs_with_ones(live, hidden), zeros(live, hidden)
     for r in range(live):
@@ -85,12 +98,20 @@ def _forward(
         while lengths[texts[live - 1]] <= t:
             live -= 1
         multiply(u, h[:live, : hidden + 1], weights, False)
+        if more:
+            for r in range(live):
+                text, at = texts[r], _position(lengths[texts[r]], t, way)
+                copy(extras[r], extra[text, at])
+                copy(x_with_extra[r], x[place[index[text, at]], :gates])
+            multiply(x_with_extra, extras[:live, :more], input_weights[size - more :], True)
         for r in range(live):
-            text, state = texts[r], h[r, :hidden]
-            at = lengths[text] - 1 - t if way else t
-            step(
-                cell, x[place[index[text, at]]], u[r], state, c[r], kept[task, t % kept.shape[1], r]
-            )
+            text, state, at = texts[r], h[r, :hidden], _position(lengths[texts[r]], t, way)
+            if t + 1 < lengths[text]:
+                then = _position(lengths[text], t + 1, way)
+                prefetch(x[place[index[text, then]], :gates])
+                prefetch(states[text, then, way])
+            of_token = x_with_extra[r] if more else x[place[index[text, at]]]
+            step(cell, of_token, u[r], state, c[r], kept[task, t % kept.shape[1], r])
             copy(states[text, at, way], state)
     for r, text in enumerate(texts):
         copy(final[text, way], h[r, :hidden])
@@ -102,20 +123,26 @@ def _forward(
 @Kernel
 def _backward(
     task: int, tasks: int, cell: int, order: Ints, lengths: Ints, index: Ints, vectors: Floats,
-    parameters: Floats, states: Floats, kept: Floats, d_states: Floats, d_final: Floats,
-    d_parameters: Floats, d_words: Floats, found: Ints,
+    extra: Floats, parameters: Floats, states: Floats, kept: Floats, d_states: Floats,
+    d_final: Floats, d_parameters: Floats, d_words: Floats, found: Ints,
 ) -> bool:  # fmt: skip
     """`d_words` gets the gradients of the task's distinct words, which are listed in `found`.
     It, or `d_parameters`, is empty if it is not needed."""
-    ways, hidden, size = states.shape[2], states.shape[3], vectors.shape[1]
+    ways, hidden, more = states.shape[2], states.shape[3], extra.shape[2]
+    size = vectors.shape[1] + more
     way, texts = task % ways, _group(order, task // ways, tasks // ways)
     gates = parameters.shape[1] // (size + hidden + 2)
     split = gates * (size + 1)
-    words, place, inputs = _distinct(texts, lengths, index, vectors)
+    words, place, inputs = _distinct(texts, lengths, index, vectors, size)
     weights, d_weights = backward_matrix(parameters[way, split:], gates), zeros(hidden + 1, gates)
     dh, dc = matrix(len(texts), hidden), zeros(len(texts), hidden)
     room = max(_BACKLOG, len(texts))
     dx, du, old_h = zeros(len(words), gates), zeros(room, gates), inputs_with_ones(room, hidden)
+    extras, dx_of_token, d_extra_weights = (
+        matrix(room, more),
+        zeros(room, gates),
+        zeros(more, gates),
+    )
     for r, text in enumerate(texts):
         copy(dh[r], d_final[text, way])
     live = filled = 0
@@ -123,34 +150,47 @@ def _backward(
         while live < len(texts) and lengths[texts[live]] > t:
             live += 1
         for r in range(live):
-            text, gradient, old = texts[r], dh[r], old_h[filled + r, :hidden]
-            at = lengths[text] - 1 - t if way else t
+            text, gradient, row = texts[r], dh[r], filled + r
+            at, old = _position(lengths[text], t, way), old_h[row, :hidden]
             incoming, d_word = d_states[text, at, way], dx[place[index[text, at]], :gates]
             for j in range(hidden):
                 gradient[j] = flush(gradient[j] + incoming[j])
             if t:
-                copy(old, states[text, at + 1 if way else at - 1, way])
+                before = _position(lengths[text], t - 1, way)
+                copy(old, states[text, before, way])
+                prefetch(kept[task, t - 1, r])
+                prefetch(d_states[text, before, way])
+                prefetch(dx[place[index[text, before]], :gates])
             else:
                 clear(old)
-            step_back(cell, kept[task, t, r], old, gradient, dc[r], d_word, du[filled + r])
+            d_token = dx_of_token[row, :gates] if more else d_word
+            if more:
+                clear(d_token)
+            step_back(cell, kept[task, t, r], old, gradient, dc[r], d_token, du[row])
+            if more:
+                add(d_word, d_token)
+                copy(extras[row], extra[text, at])
         if t:
             multiply(dh, du[filled : filled + live, :gates], weights, True)
         filled += live
         if filled + len(texts) > room or t == 0:
             if d_parameters.size:
                 multiply(d_weights, old_h[:filled, : hidden + 1].T, du, True)
+                multiply(d_extra_weights, extras[:filled, :more].T, dx_of_token, True)
             filled = 0
     if d_parameters.size:
         store_gradient(d_parameters[task, split:], d_weights, gates)
         d_weights = matrix(size + 1, gates)
         multiply(d_weights, inputs[:, : size + 1].T, dx, False)
+        for i in range(more):
+            copy(d_weights[size - more + i], d_extra_weights[i])
         store_gradient(d_parameters[task, :split], d_weights, gates)
     if d_words.size:
         d_inputs = matrix(len(words), size)
         multiply(d_inputs, dx[:, :gates], backward_matrix(parameters[way, :split], gates), False)
         for i, word in enumerate(words):
             found[task, i] = word
-            copy(d_words[task, i], d_inputs[i, :size])
+            copy(d_words[task, i], d_inputs[i, : size - more])
     return True
 
 
@@ -170,8 +210,8 @@ def _collect(task: int, tasks: int, d_words: Floats, found: Ints, d_vectors: Flo
 class _Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, cell: int, keep: bool, lengths: Ints, index: Ints, vectors: Tensor,
-        *parameters: Tensor,
+        ctx: Any, cell: int, keep: bool, lengths: Ints, index: Ints, extra: Floats,
+        vectors: Tensor, *parameters: Tensor,
     ) -> tuple[Tensor, Tensor]:  # fmt: skip
         (batch, time), ways, hidden = index.shape, len(parameters) // 4, parameters[2].shape[1]
         groups = min(max(1, threads() // ways), batch)  # of texts
@@ -179,10 +219,10 @@ class _Recurrence(torch.autograd.Function):
         states, final = torch.empty(batch, time, ways * hidden), torch.empty(batch, ways * hidden)
         kept = torch.empty(tasks, time if keep else 1, rows, cells.KEPT[cell] * hidden)
         ctx.texts = cell, np.argsort(-lengths, kind="stable"), lengths, index
-        ctx.flat = layers.flatten(parameters).reshape(ways, -1)
+        ctx.extra, ctx.flat = extra, layers.flatten(parameters).reshape(ways, -1)
         ctx.shapes = [parameter.shape for parameter in parameters]
         outputs = _by_way(states, ways), _by_way(final, ways)
-        _forward(tasks, *ctx.texts, vectors, ctx.flat, *outputs, kept)
+        _forward(tasks, *ctx.texts, vectors, ctx.extra, ctx.flat, *outputs, kept)
         ctx.save_for_backward(vectors, states, kept)
         return states, final
 
@@ -191,21 +231,21 @@ class _Recurrence(torch.autograd.Function):
     def backward(ctx: Any, d_states: Tensor, d_final: Tensor) -> tuple[Tensor | None, ...]:
         (vectors, states, kept), ways = ctx.saved_tensors, len(ctx.flat)
         tasks, time, rows, _ = kept.shape
-        for_vectors, for_parameters = ctx.needs_input_grad[4], any(ctx.needs_input_grad[5:])
+        for_vectors, for_parameters = ctx.needs_input_grad[5], any(ctx.needs_input_grad[6:])
         words = min(time * rows, len(vectors)) if for_vectors else 0
         d_words = np.empty((tasks, words, vectors.shape[1]), np.float32)
         found = np.full((tasks, words), -1)
         d_flat = np.empty((tasks, ctx.flat.shape[1] if for_parameters else 0), np.float32)
         _backward(
-            tasks, *ctx.texts, vectors, ctx.flat, _by_way(states, ways), kept,
+            tasks, *ctx.texts, vectors, ctx.extra, ctx.flat, _by_way(states, ways), kept,
             _by_way(d_states, ways), _by_way(d_final, ways), d_flat, d_words, found,
         )  # fmt: skip
         gradients: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
         if for_vectors:
-            gradients[4] = torch.empty_like(vectors)
-            _collect(threads(), d_words, found, gradients[4])
+            gradients[5] = torch.empty_like(vectors)
+            _collect(threads(), d_words, found, gradients[5])
         if for_parameters:
-            gradients[5:] = layers.add_up(d_flat.reshape(tasks // ways, -1), ctx.shapes)
+            gradients[6:] = layers.add_up(d_flat.reshape(tasks // ways, -1), ctx.shapes)
         return tuple(gradients)
 
 
@@ -217,17 +257,22 @@ def _by_way(states: Tensor, ways: int) -> Floats:
 def recur(directions: Sequence[Any], inputs: Embedded, lengths: Tensor) -> Encoded:
     """Run one-layer `torch.nn` modules: the first forwards, and any second one backwards.
     The states are zero at padding."""
+    if inputs.extra is not None and inputs.extra.requires_grad:  # which the kernel leaves out
+        inputs = Embedded(inputs.dense())
     vectors, sizes = inputs.vectors.flatten(0, -2).contiguous(), lengths.numpy().astype(np.int64)
     if inputs.index is None:
         index = np.arange(len(vectors)).reshape(inputs.vectors.shape[:2])
     else:
         index = inputs.index.numpy().astype(np.int64, order="C")
+    extra = np.empty((*index.shape, 0), np.float32)
+    if inputs.extra is not None:
+        extra = inputs.extra.float().expand(*index.shape, -1).contiguous().numpy()
     # Kernels do not check their indices.
     if sizes.shape != index.shape[:1] or not 1 <= sizes.min() <= sizes.max() <= index.shape[1]:
         raise ValueError("each text needs a length between 1 and the batch's width")
     if not 0 <= index.min() <= index.max() < len(vectors):
         raise IndexError("a token has no vector")
-    if vectors.shape[1] != directions[0].input_size:
+    if vectors.shape[1] + extra.shape[2] != directions[0].input_size:
         raise ValueError(f"the encoder takes vectors of size {directions[0].input_size}")
     parameters = [
         parameter
@@ -235,4 +280,4 @@ def recur(directions: Sequence[Any], inputs: Embedded, lengths: Tensor) -> Encod
         for parameter in (way.weight_ih_l0, way.bias_ih_l0, way.weight_hh_l0, way.bias_hh_l0)
     ]
     cell, keep = _CELLS[directions[0].mode], torch.is_grad_enabled()
-    return Encoded(*_Recurrence.apply(cell, keep, sizes, index, vectors, *parameters))
+    return Encoded(*_Recurrence.apply(cell, keep, sizes, index, extra, vectors, *parameters))

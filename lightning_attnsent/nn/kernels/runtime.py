@@ -25,6 +25,7 @@ from lightning_attnsent.nn.kernels.host import forked
 Floats = npt.NDArray[np.float32]
 Ints = npt.NDArray[np.int64]
 config: Any = numba.config
+LINE = 16  # floats in a cache line
 
 # Fast maths without the flags that assume finite numbers: NaN in gives NaN out.
 _ARITHMETIC: Any = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
@@ -66,6 +67,24 @@ def _borrowed(_: Any, values: Any) -> Any:
 
 
 borrowed: Any = intrinsic(_borrowed)
+
+
+def _prefetch(_: Any, row: Any) -> Any:
+    """Start loading a row of floats into the cache, and do not wait for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array, int32 = context.make_array(row)(context, builder, arguments[0]), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        first, line = cgutils.intp_t(0), cgutils.intp_t(LINE)
+        with cgutils.for_range_slice(builder, first, array.nitems, line) as (at, _):
+            address = builder.bitcast(builder.gep(array.data, [at]), cgutils.voidptr_t)
+            builder.call(hint, [address, int32(0), int32(3), int32(1)])  # read, keep close, data
+
+    return types.void(row), emit
+
+
+prefetch: Any = intrinsic(_prefetch)
 
 
 @intrinsic

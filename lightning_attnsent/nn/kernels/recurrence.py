@@ -110,6 +110,7 @@ def _forward(
                 then = _position(lengths[text], t + 1, way)
                 prefetch(x[place[index[text, then]], :gates])
                 prefetch(states[text, then, way])
+                prefetch(kept[task, (t + 1) % kept.shape[1], r])
             of_token = x_with_extra[r] if more else x[place[index[text, at]]]
             step(cell, of_token, u[r], state, c[r], kept[task, t % kept.shape[1], r])
             copy(states[text, at, way], state)

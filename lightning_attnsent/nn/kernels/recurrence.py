@@ -27,7 +27,15 @@ from lightning_attnsent.nn.kernels.layers import (
     store_gradient,
 )
 from lightning_attnsent.nn.kernels.matmul import matrix, multiply, zeros
-from lightning_attnsent.nn.kernels.runtime import Floats, Ints, Kernel, inner, prefetch, threads
+from lightning_attnsent.nn.kernels.runtime import (
+    Floats,
+    Ints,
+    Kernel,
+    for_every_token,
+    inner,
+    prefetch,
+    threads,
+)
 from lightning_attnsent.nn.types import Embedded, Encoded
 
 _CELLS = {"RNN_TANH": cells.RNN, "GRU": cells.GRU, "LSTM": cells.LSTM}
@@ -80,6 +88,7 @@ def _forward(
     task: int, tasks: int, cell: int, order: Ints, lengths: Ints, index: Ints, vectors: Floats,
     extra: Floats, parameters: Floats, states: Floats, final: Floats, kept: Floats,
 ) -> bool:  # fmt: skip
+    """`kept` gets a row for each of a task's tokens, step after step, unless it has only one."""
     ways, hidden, more = states.shape[2], states.shape[3], extra.shape[2]
     size = vectors.shape[1] + more
     way, texts = task % ways, _group(order, task // ways, tasks // ways)
@@ -92,6 +101,7 @@ def _forward(
     extras, x_with_extra = matrix(len(texts), more), matrix(len(texts), gates)
     weights, live = forward_matrix(parameters[way, split:], gates), len(texts)
     h, c = inputs_with_ones(live, hidden), zeros(live, hidden)
+    done, keep = 0, kept.shape[1] > 1
     for r in range(live):
         clear(h[r, :hidden])
     for t in range(lengths[texts[0]]):
@@ -110,9 +120,9 @@ def _forward(
                 then = _position(lengths[text], t + 1, way)
                 prefetch(x[place[index[text, then]], :gates])
                 prefetch(states[text, then, way])
-                prefetch(kept[task, (t + 1) % kept.shape[1], r])
             of_token = x_with_extra[r] if more else x[place[index[text, at]]]
-            step(cell, of_token, u[r], state, c[r], kept[task, t % kept.shape[1], r])
+            step(cell, of_token, u[r], state, c[r], kept[task, done])
+            done += keep
             copy(states[text, at, way], state)
     for r, text in enumerate(texts):
         copy(final[text, way], h[r, :hidden])
@@ -146,10 +156,13 @@ def _backward(
     )
     for r, text in enumerate(texts):
         copy(dh[r], d_final[text, way])
-    live = filled = 0
+    live = filled = left = 0
+    for text in texts:
+        left += lengths[text]
     for t in range(lengths[texts[0]] - 1, -1, -1):
         while live < len(texts) and lengths[texts[live]] > t:
             live += 1
+        left -= live
         for r in range(live):
             text, gradient, row = texts[r], dh[r], filled + r
             at, old = _position(lengths[text], t, way), old_h[row, :hidden]
@@ -159,7 +172,7 @@ def _backward(
             if t:
                 before = _position(lengths[text], t - 1, way)
                 copy(old, states[text, before, way])
-                prefetch(kept[task, t - 1, r])
+                prefetch(kept[task, left - live + r])
                 prefetch(d_states[text, before, way])
                 prefetch(dx[place[index[text, before]], :gates])
             else:
@@ -167,7 +180,7 @@ def _backward(
             d_token = dx_of_token[row, :gates] if more else d_word
             if more:
                 clear(d_token)
-            step_back(cell, kept[task, t, r], old, gradient, dc[r], d_token, du[row])
+            step_back(cell, kept[task, left + r], old, gradient, dc[r], d_token, du[row])
             if more:
                 add(d_word, d_token)
                 copy(extras[row], extra[text, at])
@@ -216,9 +229,12 @@ class _Recurrence(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:  # fmt: skip
         (batch, time), ways, hidden = index.shape, len(parameters) // 4, parameters[2].shape[1]
         groups = min(max(1, threads() // ways), batch)  # of texts
-        tasks, rows = groups * ways, -(-batch // groups)
-        states, final = torch.empty(batch, time, ways * hidden), torch.empty(batch, ways * hidden)
-        kept = torch.empty(tasks, time if keep else 1, rows, cells.KEPT[cell] * hidden)
+        tasks, tokens = groups * ways, max(lengths[g::groups].sum() for g in range(groups))
+        states, final = (
+            for_every_token(batch, time, ways * hidden),
+            torch.empty(batch, ways * hidden),
+        )
+        kept = for_every_token(tasks, tokens if keep else 1, cells.KEPT[cell] * hidden)
         ctx.texts = cell, np.argsort(-lengths, kind="stable"), lengths, index
         ctx.extra, ctx.flat = extra, layers.flatten(parameters).reshape(ways, -1)
         ctx.shapes = [parameter.shape for parameter in parameters]
@@ -231,9 +247,9 @@ class _Recurrence(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, d_states: Tensor, d_final: Tensor) -> tuple[Tensor | None, ...]:
         (vectors, states, kept), ways = ctx.saved_tensors, len(ctx.flat)
-        tasks, time, rows, _ = kept.shape
+        tasks, tokens, _ = kept.shape
         for_vectors, for_parameters = ctx.needs_input_grad[5], any(ctx.needs_input_grad[6:])
-        words = min(time * rows, len(vectors)) if for_vectors else 0
+        words = min(tokens, len(vectors)) if for_vectors else 0
         d_words = np.empty((tasks, words, vectors.shape[1]), np.float32)
         found = np.full((tasks, words), -1)
         d_flat = np.empty((tasks, ctx.flat.shape[1] if for_parameters else 0), np.float32)

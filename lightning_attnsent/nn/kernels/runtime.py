@@ -1,6 +1,7 @@
 """How kernels are compiled, cached and run on several threads."""
 
 import hashlib
+import math
 import sys
 import threading
 from collections.abc import Callable
@@ -46,6 +47,15 @@ if sys.platform == "darwin" and config.THREADING_LAYER == "default":
 def threads() -> int:
     """How many threads a kernel may use. Numba's own cannot be used again after a fork."""
     return 1 if forked.is_set() else min(torch.get_num_threads(), config.NUMBA_NUM_THREADS)
+
+
+def for_every_token(*shape: int) -> Tensor:
+    """An uninitialised tensor that starts a cache line. Unlike PyTorch, NumPy asks Linux to put
+    large arrays in huge pages, which are quicker to fill and to read."""
+    size = math.prod(shape)
+    space = np.empty(size + LINE, np.float32)
+    start = -(space.ctypes.data // 4) % LINE
+    return torch.from_numpy(space[start : start + size].reshape(shape))
 
 
 def _borrowed(_: Any, values: Any) -> Any:

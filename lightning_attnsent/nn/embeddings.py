@@ -1,5 +1,6 @@
 """Embeddings turn token ids into vectors."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -58,9 +59,11 @@ class TableEmbedding(Embedding, Accelerated):
             self.fast and tokens.is_cpu
         ):
             return Embedded(self._rows(tokens))
-        present = torch.zeros(self.vocab_size, dtype=torch.bool)  # unique() would sort
-        present[tokens] = True
-        return Embedded(self._rows(present.nonzero()[:, 0]), (present.cumsum(0) - 1)[tokens])
+        ids, present = tokens.numpy(), np.zeros(self.vocab_size, bool)  # unique() would sort
+        present[ids] = True
+        words, place = np.flatnonzero(present), np.empty(self.vocab_size, np.int64)
+        place[words] = np.arange(len(words))
+        return Embedded(self._rows(torch.from_numpy(words)), torch.from_numpy(place.take(ids)))
 
     def _rows(self, tokens: Tensor) -> Tensor:
         rows = self.table(tokens)

@@ -87,7 +87,7 @@ def _encode_groups(backend: Tokenizer, groups: list[list[str]]) -> Iterator[tupl
         # Spaces leave no trace in the tokens, so a group can be one string, which is twice as fast.
         encodings = backend.encode_batch(list(map("\n".join, groups)), add_special_tokens=False)
         for group, encoding in zip(groups, encodings, strict=True):
-            ends = np.cumsum([len(chunk) + 1 for chunk in group])
+            ends = (np.fromiter(map(len, group), int) + 1).cumsum()
             middles = [(start + end) // 2 for start, end in encoding.offsets]
             yield encoding.ids, ends.searchsorted(middles, side="right")
     else:

@@ -13,8 +13,7 @@ def character_ngrams(tokenizer: Tokenizer, seen: npt.NDArray[np.bool_]) -> Any:
     have. A token with n n-grams has 1 / √n at each of them."""
     from sklearn.feature_extraction.text import HashingVectorizer
 
-    tokens = [tokenizer.backend.id_to_token(i) or "" for i in range(tokenizer.size)]
-    words = [token.lstrip("#▁Ġ") for token in tokens]  # without the marks of word pieces
+    words = [word.lstrip("#▁Ġ") for word in tokenizer.words]  # without the marks of word pieces
     words[tokenizer.unknown] = ""
     alphabet = {letter for i in np.flatnonzero(seen) for letter in words[i]}
     vectorizer = HashingVectorizer(

@@ -96,6 +96,11 @@ class Tokenizer:
         self.unknown = unknown_id(self.backend)
         self._dtype = np.dtype(np.uint16 if self.size <= 2**16 else np.int32)
 
+    @property
+    def words(self) -> list[str]:
+        """The text of each token, by its id."""
+        return [self.backend.id_to_token(i) or "" for i in range(self.size)]
+
     def encode(self, texts: Sequence[str]) -> Tokens:
         starts = {i: self._start_of(text) for i, text in enumerate(texts) if len(text) > _LONG_TEXT}
         tokens = self._encode([starts.get(i, t) for i, t in enumerate(texts)] if starts else texts)

@@ -31,9 +31,9 @@ class Vectors(NamedTuple):
 
         `counts` says how often each token stands in the training texts.
         """
-        vocabulary = tokenizer.backend.get_vocab()
-        shared = sorted((i, self.rows[word]) for word, i in vocabulary.items() if word in self.rows)
-        if len(shared) < 2:
+        rows = np.array([self.rows.get(word, -1) for word in tokenizer.words])
+        tokens = np.flatnonzero(rows >= 0)
+        if len(tokens) < 2:
             raise UserError(
                 "The pretrained vectors have none of the data's words. Check their language."
             )
@@ -41,21 +41,21 @@ class Vectors(NamedTuple):
             raise UserError(
                 f"The vectors have {self.table.shape[1]} dimensions. Lower embedding.size."
             )
-        tokens, rows = np.array(shared).T
-        vectors = _standardised(self.table[rows], size, counts[tokens])
+        vectors = _standardised(self.table, rows[tokens], size, counts[tokens])
         return _with_symbols(tokenizer, tokens, vectors)
 
 
-def _standardised(vectors: Floats, size: int | None, counts: Ints) -> Floats:
-    """Cut by PCA, which keeps most of what tells apart the tokens that the training texts use."""
+def _standardised(table: Floats, rows: Ints, size: int | None, counts: Ints) -> Floats:
+    """The `rows`, cut by PCA, which keeps most of what tells apart the training texts' tokens."""
     weights = np.sqrt(counts, dtype=np.float32)
     weights[:: 1 + len(weights) // 1000] += 1  # a few texts alone would not span `size` dimensions
-    used = np.flatnonzero(weights)
-    vectors -= np.average(vectors[used], axis=0, weights=weights[used])
-    if size and size < vectors.shape[1]:
-        covariance = np.cov(vectors[used].T, aweights=weights[used])
-        vectors = vectors @ np.linalg.eigh(covariance).eigenvectors[:, -size:].astype(np.float32)
-    return vectors / np.average(vectors[used] ** 2, axis=0, weights=weights[used]).mean() ** 0.5
+    used, weights = rows[weights > 0], weights[weights > 0]
+    if size and size < table.shape[1]:
+        covariance = np.cov(table[used].T, aweights=weights)
+        table = table @ np.linalg.eigh(covariance).eigenvectors[:, -size:].astype(np.float32)
+    mean = np.average(table[used], axis=0, weights=weights)
+    variance = np.average((table[used] - mean) ** 2, axis=0, weights=weights).mean()
+    return (table[rows] - mean) / variance**0.5
 
 
 def _with_symbols(tokenizer: Tokenizer, tokens: Ints, vectors: Floats) -> tuple[Ints, Floats]:

@@ -88,7 +88,7 @@ def _forward(
     task: int, tasks: int, cell: int, order: Ints, lengths: Ints, index: Ints, vectors: Floats,
     extra: Floats, parameters: Floats, states: Floats, final: Floats, kept: Floats,
 ) -> bool:  # fmt: skip
-    """`kept` gets a row for each of a task's tokens, step after step, unless it has only one."""
+    """`kept` gets a row for each of a task's tokens, step after step, unless it has no rows."""
     ways, hidden, more = states.shape[2], states.shape[3], extra.shape[2]
     size = vectors.shape[1] + more
     way, texts = task % ways, _group(order, task // ways, tasks // ways)
@@ -101,7 +101,7 @@ def _forward(
     extras, x_with_extra = matrix(len(texts), more), matrix(len(texts), gates)
     weights, live = forward_matrix(parameters[way, split:], gates), len(texts)
     h, c = inputs_with_ones(live, hidden), zeros(live, hidden)
-    done, keep = 0, kept.shape[1] > 1
+    done, unkept = 0, matrix(1, kept.shape[2])[0]
     for r in range(live):
         clear(h[r, :hidden])
     for t in range(lengths[texts[0]]):
@@ -121,8 +121,8 @@ def _forward(
                 prefetch(x[place[index[text, then]], :gates])
                 prefetch(states[text, then, way])
             of_token = x_with_extra[r] if more else x[place[index[text, at]]]
-            step(cell, of_token, u[r], state, c[r], kept[task, done])
-            done += keep
+            step(cell, of_token, u[r], state, c[r], kept[task, done] if kept.size else unkept)
+            done += 1
             copy(states[text, at, way], state)
     for r, text in enumerate(texts):
         copy(final[text, way], h[r, :hidden])
@@ -234,7 +234,7 @@ class _Recurrence(torch.autograd.Function):
             for_every_token(batch, time, ways * hidden),
             torch.empty(batch, ways * hidden),
         )
-        kept = for_every_token(tasks, tokens if keep else 1, cells.KEPT[cell] * hidden)
+        kept = for_every_token(tasks, tokens if keep else 0, cells.KEPT[cell] * hidden)
         ctx.texts = cell, np.argsort(-lengths, kind="stable"), lengths, index
         ctx.extra, ctx.flat = extra, layers.flatten(parameters).reshape(ways, -1)
         ctx.shapes = [parameter.shape for parameter in parameters]

@@ -27,6 +27,7 @@ Floats = npt.NDArray[np.float32]
 Ints = npt.NDArray[np.int64]
 config: Any = numba.config
 LINE = 16  # floats in a cache line
+_HUGE = 1 << 20  # floats, from which NumPy asks for huge pages
 
 # Fast maths without the flags that assume finite numbers: NaN in gives NaN out.
 _ARITHMETIC: Any = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
@@ -52,7 +53,8 @@ def threads() -> int:
 def for_every_token(*shape: int) -> Tensor:
     """An uninitialised tensor that starts a cache line. Unlike PyTorch, NumPy asks Linux to put
     large arrays in huge pages, which are quicker to fill and to read."""
-    size = math.prod(shape)
+    if (size := math.prod(shape)) < _HUGE:
+        return torch.empty(shape)
     space = np.empty(size + LINE, np.float32)
     start = -(space.ctypes.data // 4) % LINE
     return torch.from_numpy(space[start : start + size].reshape(shape))

@@ -95,13 +95,13 @@ def _forward(
     gates = parameters.shape[1] // (size + hidden + 2)
     split = gates * (size + 1)
     _, place, inputs = _distinct(texts, lengths, index, vectors, size)
-    x, u = matrix(len(inputs), gates), matrix(len(texts), gates)
+    # `x` has a row for each word, and then one for each text's token with its extra channels.
+    x, u = matrix(len(inputs) + len(texts), gates), matrix(len(texts), gates)
     input_weights = forward_matrix(parameters[way, :split], gates)
     multiply(x, inputs[:, : size + 1], input_weights, False)
-    extras, x_with_extra = matrix(len(texts), more), matrix(len(texts), gates)
     weights, live = forward_matrix(parameters[way, split:], gates), len(texts)
-    h, c = inputs_with_ones(live, hidden), zeros(live, hidden)
-    done, unkept = 0, matrix(1, kept.shape[2])[0]
+    h, c, extras = inputs_with_ones(live, hidden), zeros(live, hidden), matrix(live, more)
+    own_kept, done = kept[task] if kept.size else matrix(1, kept.shape[2]), 0
     for r in range(live):
         clear(h[r, :hidden])
     for t in range(lengths[texts[0]]):
@@ -112,18 +112,18 @@ def _forward(
             for r in range(live):
                 text, at = texts[r], _position(lengths[texts[r]], t, way)
                 copy(extras[r], extra[text, at])
-                copy(x_with_extra[r], x[place[index[text, at]], :gates])
-            multiply(x_with_extra, extras[:live, :more], input_weights[size - more :], True)
+                copy(x[len(inputs) + r], x[place[index[text, at]], :gates])
+            multiply(x[len(inputs) :], extras[:live, :more], input_weights[size - more :], True)
         for r in range(live):
             text, state, at = texts[r], h[r, :hidden], _position(lengths[texts[r]], t, way)
             if t + 1 < lengths[text]:
                 then = _position(lengths[text], t + 1, way)
                 prefetch(x[place[index[text, then]], :gates])
                 prefetch(states[text, then, way])
-            of_token = x_with_extra[r] if more else x[place[index[text, at]]]
-            step(cell, of_token, u[r], state, c[r], kept[task, done] if kept.size else unkept)
-            done += 1
+            row = len(inputs) + r if more else place[index[text, at]]
+            step(cell, x[row], u[r], state, c[r], own_kept[done if kept.size else 0])
             copy(states[text, at, way], state)
+            done += 1
     for r, text in enumerate(texts):
         copy(final[text, way], h[r, :hidden])
         for t in range(lengths[text], index.shape[1]):
@@ -149,20 +149,17 @@ def _backward(
     dh, dc = matrix(len(texts), hidden), zeros(len(texts), hidden)
     room = max(_BACKLOG, len(texts))
     dx, du, old_h = zeros(len(words), gates), zeros(room, gates), inputs_with_ones(room, hidden)
-    extras, dx_of_token, d_extra_weights = (
-        matrix(room, more),
-        zeros(room, gates),
-        zeros(more, gates),
-    )
+    extras, d_extra_weights = matrix(room, more), zeros(more, gates)
+    dx_of_token = zeros(room if more else 0, gates)
     for r, text in enumerate(texts):
         copy(dh[r], d_final[text, way])
-    live = filled = left = 0
+    live = filled = earlier = 0  # `earlier` counts the tokens before step t, as rows of `kept`
     for text in texts:
-        left += lengths[text]
+        earlier += lengths[text]
     for t in range(lengths[texts[0]] - 1, -1, -1):
         while live < len(texts) and lengths[texts[live]] > t:
             live += 1
-        left -= live
+        earlier -= live
         for r in range(live):
             text, gradient, row = texts[r], dh[r], filled + r
             at, old = _position(lengths[text], t, way), old_h[row, :hidden]
@@ -172,7 +169,7 @@ def _backward(
             if t:
                 before = _position(lengths[text], t - 1, way)
                 copy(old, states[text, before, way])
-                prefetch(kept[task, left - live + r])
+                prefetch(kept[task, earlier - live + r])
                 prefetch(d_states[text, before, way])
                 prefetch(dx[place[index[text, before]], :gates])
             else:
@@ -180,7 +177,7 @@ def _backward(
             d_token = dx_of_token[row, :gates] if more else d_word
             if more:
                 clear(d_token)
-            step_back(cell, kept[task, left + r], old, gradient, dc[r], d_token, du[row])
+            step_back(cell, kept[task, earlier + r], old, gradient, dc[r], d_token, du[row])
             if more:
                 add(d_word, d_token)
                 copy(extras[row], extra[text, at])

@@ -212,7 +212,7 @@ def main(
     repeats: int = typer.Option(3, help="Interleaved runs of ours and stock PyTorch."),
     side_repeats: int = typer.Option(1, help="Runs of the other peers."),
     shape: str = typer.Option("", help="Train only the shape of this name."),
-    reviews: int = typer.Option(4000, help="IMDB reviews to train on."),
+    reviews: int = typer.Option(25_000, help="IMDB reviews to train on."),
     texts: int = typer.Option(25_000, help="IMDB reviews to predict."),
     trials: int = 20,
 ) -> None:

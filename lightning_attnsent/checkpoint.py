@@ -14,7 +14,7 @@ from lightning_attnsent import nn
 from lightning_attnsent.errors import UserError, import_extra
 from lightning_attnsent.nn.embeddings import store_in_int8
 from lightning_attnsent.nn.evidence import log_ratios
-from lightning_attnsent.storage import BEST_CHECKPOINT, atomic
+from lightning_attnsent.storage import atomic, checkpoint_of
 from lightning_attnsent.text.pretrained import require_unchanged
 
 FORMAT = 2
@@ -107,9 +107,7 @@ def save_model(path: Path, card: ModelCard, weights: Mapping[str, torch.Tensor])
 
 def load_model(run: str | Path, allow: Collection[str] = ()) -> Model:
     """Read a checkpoint, or a run folder's best one. Of foreign classes, only `allow` are built."""
-    path = Path(run).expanduser()
-    if path.is_dir():
-        path /= BEST_CHECKPOINT
+    path = checkpoint_of(Path(run).expanduser())
     checkpoint = read_checkpoint(path)
     with _reading(path):
         card = ModelCard.of(checkpoint)

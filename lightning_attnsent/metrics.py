@@ -46,6 +46,16 @@ class Outcome:
         pairs = self.targets * classes + self.predicted
         return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
 
+    def losses(self) -> npt.NDArray[np.float64]:
+        """Each row's cross-entropy."""
+        own = self.probabilities[np.arange(len(self.targets)), self.targets]
+        return -np.log(own.astype(float).clip(1e-12))
+
+    def distances(self) -> npt.NDArray[np.float64]:
+        """How far each prediction is from the truth. All are zero if the labels have no order."""
+        scale = np.array(class_positions(self.labels) or [0] * len(self.labels), dtype=float)
+        return np.abs(scale[self.predicted] - scale[self.targets])
+
     def scores(self, prefix: str = "") -> dict[str, float]:
         """`auroc` (one class against the rest, averaged) needs two classes among the targets.
         `mean_absolute_error` and `quadratic_kappa` need ordered labels."""
@@ -61,18 +71,17 @@ class Outcome:
             "accuracy_high": interval.high,
             "majority_accuracy": np.bincount(targets).max() / rows,
             "macro_f1": metrics.f1_score(targets, predicted, average="macro"),
-            "loss": -np.log(self.probabilities[np.arange(rows), targets].clip(1e-12)).mean(),
+            "loss": self.losses().mean(),
             "ece": max(map(self._calibration_error, range(len(self.labels)))),
         }
         if len(present) > 1:
             members = targets[:, None] == present
             scores["auroc"] = metrics.roc_auc_score(members, self.probabilities[:, present])
         if positions := class_positions(self.labels):
-            scale = np.array(positions)
-            scores["mean_absolute_error"] = np.abs(scale[predicted] - scale[targets]).mean()
+            scores["mean_absolute_error"] = self.distances().mean()
             if len(present) > 1:
                 scores["quadratic_kappa"] = metrics.cohen_kappa_score(
-                    targets, predicted, labels=scale.argsort(), weights="quadratic"
+                    targets, predicted, labels=np.argsort(positions), weights="quadratic"
                 )
         return {prefix + name: float(value) for name, value in scores.items()}
 

@@ -21,6 +21,11 @@ BEST_CHECKPOINT = "checkpoints/best.ckpt"  # in a run's folder
 T = TypeVar("T")
 
 
+def checkpoint_of(run: Path) -> Path:
+    """A run's folder stands for its best checkpoint, and a file for itself."""
+    return run / BEST_CHECKPOINT if run.is_dir() else run
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden sibling of `path` to write to, which replaces `path` if the block succeeds."""

@@ -5,7 +5,7 @@ data:
   unlabelled_path: null  # more texts, for a teacher to label
   batch_size: 64
   source:
-    _target_: lightning_attnsent.data.sources.Imdb
+    _target_: lightning_attnsent.data.published.Imdb
     path: ${..path}
     unlabelled_path: ${..unlabelled_path}
     url: https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz

@@ -2,7 +2,7 @@
 path: null  # a local file, folder or archive in place of the download
 unlabelled_path: null  # more texts, for a teacher to label
 source:
-  _target_: lightning_attnsent.data.sources.UciSentences
+  _target_: lightning_attnsent.data.published.UciSentences
   path: ${..path}
   unlabelled_path: ${..unlabelled_path}
   url: https://archive.ics.uci.edu/static/public/331/sentiment+labelled+sentences.zip

@@ -5,7 +5,7 @@ data:
   unlabelled_path: null  # more texts, for a teacher to label
   batch_size: 64
   source:
-    _target_: lightning_attnsent.data.sources.YelpReviews
+    _target_: lightning_attnsent.data.published.YelpReviews
     path: ${..path}
     unlabelled_path: ${..unlabelled_path}
     url: https://s3.amazonaws.com/fast-ai-nlp/yelp_review_polarity_csv.tgz

@@ -19,7 +19,7 @@ import lightning_attnsent.conf as conf
 from lightning_attnsent import text
 from lightning_attnsent.data.batching import Batch, Batches, LengthSampler
 from lightning_attnsent.data.seen import Seen, keys_of
-from lightning_attnsent.data.sources import Corpus, InMemory, Source
+from lightning_attnsent.data.sources import Corpus, Source
 from lightning_attnsent.data.splits import Hashes, Rows, Splitter
 from lightning_attnsent.storage import cached, digest
 from lightning_attnsent.text.chunks import blocks
@@ -106,7 +106,7 @@ class SentimentData(LightningDataModule):
                 tokens = Tokens.of(*map(file.get_tensor, ["ids", "lengths", "counts"]))
                 return Tokenizer(file.metadata()["tokenizer"], self.max_tokens), tokens
 
-        if isinstance(self.source, InMemory):  # texts from Python leave no file behind
+        if not self.source.may_be_cached:
             self.tokenizer, self.tokens = compute()
             return
         code = [text, tokenizers.__version__]

@@ -7,6 +7,11 @@ import numpy as np
 
 from lightning_attnsent.data.splits import Hashes, Rows, Splits, copy_keys
 
+UNKNOWN_TEXTS = (
+    "It is not known which texts {model} was trained on. If validation or test texts were among "
+    "them, these scores are too high."
+)
+
 
 def _no_keys() -> Hashes:
     return np.empty(0, np.uint64)

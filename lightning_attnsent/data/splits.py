@@ -132,6 +132,11 @@ class Splitter:
         )
 
 
+def sample(rows: Rows, count: int | None = None) -> Rows:
+    """Always the same random choice of up to `count` rows, or order of all."""
+    return np.random.default_rng(0).permutation(rows)[:count]
+
+
 def copy_keys(texts: Iterable[str]) -> Hashes:
     """A number for each text, which is equal for texts that count as copies of each other."""
     return _hashes(text.strip().lower() for text in texts)

@@ -7,8 +7,8 @@ from itertools import repeat
 from pathlib import Path
 
 from lightning_attnsent.inference.results import Explanation, Prediction
-from lightning_attnsent.inference.streaming import console, in_blocks, open_texts
-from lightning_attnsent.tables.columns import Row, as_text, distinct_names
+from lightning_attnsent.inference.streaming import in_blocks, open_texts, with_columns
+from lightning_attnsent.tables.columns import Row, as_text
 from lightning_attnsent.tables.writers import check_output, write_rows
 from lightning_attnsent.text.chunks import blocks
 
@@ -53,16 +53,11 @@ def score_file(
         open_texts(source, text_column, encoding) as (table, text_at),
         in_blocks(table, bar) as row_blocks,
     ):
-        usual = ["prediction", "confidence", *(f"probability_{label}" for label in labels), "flag"]
-        usual += ["words_for", "words_against"] if explain else []
-        added = distinct_names([*table.names, *usual])[len(table.names) :]
-        for name, free in zip(usual, added, strict=True):
-            if name != free:
-                console.print(f"The input has a column {name!r}, so the new one is {free!r}.")
-        types = [*(table.types or [None] * len(table.names))]
-        types += [None, *["float64"] * (1 + len(labels))]
-        types += [None] * (len(table.names + added) - len(types))
-        write_rows(output, table.names + added, scored(row_blocks), types)
+        added: dict[str, str | None] = {"prediction": None, "confidence": "float64"}
+        added |= {f"probability_{label}": "float64" for label in labels}
+        added |= dict.fromkeys(["flag", "words_for", "words_against"] if explain else ["flag"])
+        names, types = with_columns(table, added)
+        write_rows(output, names, scored(row_blocks), types)
     return counts
 
 

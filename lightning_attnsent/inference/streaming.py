@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress, TextColumn
 
-from lightning_attnsent.tables.columns import Column, Row, find_text
+from lightning_attnsent.tables.columns import Column, Row, distinct_names, find_text
 from lightning_attnsent.tables.reader import Table, open_table
 from lightning_attnsent.text.chunks import blocks
 
@@ -24,6 +25,15 @@ def open_texts(
         text_at = find_text(table.names, table.sample, text_column)
         console.print(*table.notes, f"Text column: {table.names[text_at].strip()!r}.", sep="\n")
         yield table, text_at
+
+
+def with_columns(table: Table, added: dict[str, str | None]) -> tuple[list[str], list[Any]]:
+    """The names and Parquet types of a table's columns and of `added` ones. None means text."""
+    names = distinct_names([*table.names, *added])[len(table.names) :]
+    for usual, free in zip(added, names, strict=True):
+        if usual != free:
+            console.print(f"The input has a column {usual!r}, so the new one is {free!r}.")
+    return table.names + names, [*(table.types or [None] * len(table.names)), *added.values()]
 
 
 @contextmanager

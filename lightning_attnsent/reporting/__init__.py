@@ -1,1 +1,1 @@
-"""Heatmaps, HTML pages, terminal output and W&B."""
+"""Heatmaps, HTML pages and terminal output."""

@@ -7,10 +7,10 @@ import numpy as np
 
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.data.description import describe
-from lightning_attnsent.data.splits import Rows, Splits
+from lightning_attnsent.data.splits import Rows, Splits, sample
 from lightning_attnsent.inference.predictor import Predictor
 from lightning_attnsent.inference.results import Explanation, Method
-from lightning_attnsent.metrics import Outcome, class_positions
+from lightning_attnsent.metrics import Outcome
 from lightning_attnsent.reporting.pages import RunReport, class_order
 from lightning_attnsent.runs.results import Results
 from lightning_attnsent.training.fit import Fitted
@@ -23,7 +23,7 @@ _READABLE = 60  # tokens
 
 def readable(data: SentimentData, rows: Rows, count: int) -> Rows:
     """A fixed choice among `rows`, of texts short enough to take in where there are such."""
-    rows = np.random.default_rng(0).permutation(rows)
+    rows = sample(rows)
     return rows[np.argsort(data.tokens.lengths[rows].clip(_READABLE), kind="stable")[:count]]
 
 
@@ -77,9 +77,7 @@ def gravest_mistakes(outcome: Outcome) -> list[int]:
     The gravest come first: those furthest from the truth if the classes are ordered, then those
     that the model was surest of.
     """
-    targets, predicted = outcome.targets, outcome.predicted
-    scale = np.array(class_positions(outcome.labels) or [0] * len(outcome.labels))
-    distance = np.abs(scale[predicted] - scale[targets])
+    targets, predicted, distance = outcome.targets, outcome.predicted, outcome.distances()
     confidence = outcome.probabilities[np.arange(len(targets)), predicted]
     wrong = np.flatnonzero(predicted != targets).tolist()
     wrong.sort(key=lambda row: (-distance[row], -confidence[row]))

@@ -6,11 +6,14 @@ from typing import Any
 
 import lightning_attnsent.conf as conf
 
-_MOVED_MODULES = {  # within this package
-    "data.vocabulary": "text.vocabulary",
-    "data.pretrained": "text.pretrained",
-    "data.torchtext_support": "integrations.torchtext",
-    "sweeps.pruning": "integrations.pruning",
+_MOVED = {  # modules and classes, within this package
+    "data.vocabulary.": "text.vocabulary.",
+    "data.pretrained.": "text.pretrained.",
+    "data.torchtext_support.": "integrations.torchtext.",
+    "sweeps.pruning.": "integrations.pruning.",
+    "data.sources.Imdb": "data.published.Imdb",
+    "data.sources.UciSentences": "data.published.UciSentences",
+    "data.sources.YelpReviews": "data.published.YelpReviews",
 }
 
 
@@ -40,8 +43,8 @@ def with_current_targets(node: Any, key: str = "") -> Any:
     if isinstance(node, dict):
         return {name: with_current_targets(value, str(name)) for name, value in node.items()}
     if key.endswith("_target_"):
-        for old, new in _MOVED_MODULES.items():
-            node = node.replace(f"lightning_attnsent.{old}.", f"lightning_attnsent.{new}.")
+        for old, new in _MOVED.items():
+            node = node.replace(f"lightning_attnsent.{old}", f"lightning_attnsent.{new}")
     return node
 
 

@@ -61,9 +61,8 @@ def read_runs(directory: Path) -> tuple[list[FinishedRun], list[LeftOut]]:
 
 
 def sort_out(found: list[FinishedRun | LeftOut]) -> tuple[list[FinishedRun], list[LeftOut]]:
-    return [r for r in found if isinstance(r, FinishedRun)], [
-        r for r in found if isinstance(r, LeftOut)
-    ]
+    finished = [run for run in found if isinstance(run, FinishedRun)]
+    return finished, [run for run in found if isinstance(run, LeftOut)]
 
 
 def group_runs(runs: Iterable[FinishedRun]) -> tuple[list[list[FinishedRun]], list[LeftOut]]:

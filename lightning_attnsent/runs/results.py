@@ -3,14 +3,14 @@
 from typing import Any, NamedTuple
 
 from lightning_attnsent.data.datamodule import SentimentData
-from lightning_attnsent.data.splits import Rows, Splits
+from lightning_attnsent.data.splits import Rows, Splits, sample
 from lightning_attnsent.inference.faithfulness import faithfulness
 from lightning_attnsent.inference.predictor import Predictor
 from lightning_attnsent.metrics import Outcome
 from lightning_attnsent.runs.folder import RunFolder
 from lightning_attnsent.tables.writers import write_table
 from lightning_attnsent.training.distillation import teacher_and_student_metrics
-from lightning_attnsent.training.fit import Fitted, sample
+from lightning_attnsent.training.fit import Fitted
 from lightning_attnsent.training.history import best_row
 from lightning_attnsent.training.settings import Report
 

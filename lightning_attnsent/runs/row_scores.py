@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.metrics import Outcome, class_positions
+from lightning_attnsent.metrics import Outcome
 
 Scores = NDArray[np.float64]
 
@@ -28,16 +28,6 @@ class Metric(NamedTuple):
 
 def _correct(rows: Outcome) -> Scores:
     return (rows.predicted == rows.targets).astype(float)
-
-
-def _loss(rows: Outcome) -> Scores:
-    own = rows.probabilities[np.arange(len(rows.targets)), rows.targets]
-    return -np.log(own.astype(float).clip(1e-12))
-
-
-def _absolute_error(rows: Outcome) -> Scores:
-    positions = np.array(class_positions(rows.labels), dtype=float)
-    return np.abs(positions[rows.predicted] - positions[rows.targets])
 
 
 def _macro_f1(rows: Outcome) -> Scores:
@@ -77,8 +67,8 @@ METRICS = [
     Metric("accuracy", "accuracy", _correct),
     Metric("macro_f1", "macro-F1", _macro_f1),
     Metric("auroc", "AUROC", _auroc, needs_probabilities=True),
-    Metric("loss", "loss", _loss, lower_is_better=True, needs_probabilities=True),
-    Metric("mean_absolute_error", "mean absolute error", _absolute_error, lower_is_better=True),
+    Metric("loss", "loss", Outcome.losses, lower_is_better=True, needs_probabilities=True),
+    Metric("mean_absolute_error", "mean absolute error", Outcome.distances, lower_is_better=True),
 ]
 
 

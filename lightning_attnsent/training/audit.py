@@ -21,9 +21,9 @@ from lightning_attnsent.data.labelled import LabelledTable
 from lightning_attnsent.data.sources import InMemory
 from lightning_attnsent.data.splits import Rows, assign_folds, copy_keys
 from lightning_attnsent.errors import UserError
-from lightning_attnsent.inference.streaming import console
+from lightning_attnsent.inference.streaming import console, with_columns
 from lightning_attnsent.nn import Embedding, real_tokens
-from lightning_attnsent.tables.columns import Column, distinct_names
+from lightning_attnsent.tables.columns import Column
 from lightning_attnsent.tables.reader import open_table
 from lightning_attnsent.tables.writers import check_output, write_rows
 from lightning_attnsent.training.fit import fit, load_data
@@ -73,12 +73,8 @@ def audit_file(
         for i in np.argsort(of_label, kind="stable")
     }
     added |= {number: [None] * 3 for number in rows if number not in added}
-    write_rows(
-        output,
-        table.names + distinct_names([*table.names, *ADDED_COLUMNS])[len(table.names) :],
-        ([*rows[number], *cells, number] for number, cells in added.items()),
-        [*(table.types or [None] * len(table.names)), *ADDED_COLUMNS.values()],
-    )
+    names, types = with_columns(table, ADDED_COLUMNS)
+    write_rows(output, names, ([*rows[n], *cells, n] for n, cells in added.items()), types)
     console.print(
         f"Audited {len(targets):,} rows. The models would give another label to "
         f"{(suggested != targets).sum():,}. The likeliest mistakes come first."

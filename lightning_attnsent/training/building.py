@@ -6,7 +6,6 @@ from dataclasses import replace
 from lightning_attnsent import nn
 from lightning_attnsent.checkpoint import ModelCard, Spec, load_model
 from lightning_attnsent.data.datamodule import SentimentData
-from lightning_attnsent.data.sources import InMemory
 from lightning_attnsent.nn.kernels import set_fast
 from lightning_attnsent.training import fine_tuning
 from lightning_attnsent.training.embeddings import attach_cache
@@ -41,8 +40,8 @@ def build_module(
             log.info(line)
     network, facts = module.network, replace(card.facts, seen=data.seen.pack())
     module.card = replace(card, facts=facts)
-    if isinstance(network.embedding, nn.ContextualEmbedding) and isinstance(data.source, InMemory):
-        network.embedding.store = {}  # texts from Python leave no file behind
+    if isinstance(network.embedding, nn.ContextualEmbedding) and not data.source.may_be_cached:
+        network.embedding.store = {}
     set_fast(network, settings.fast_kernels)
     if earlier:
         fine_tuning.copy_weights(earlier, module, data)

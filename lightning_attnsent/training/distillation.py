@@ -3,7 +3,7 @@
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -15,14 +15,15 @@ from tqdm.auto import tqdm
 from lightning_attnsent.checkpoint import Model
 from lightning_attnsent.data.datamodule import SentimentData, Teaching
 from lightning_attnsent.data.labelled import Labelled
-from lightning_attnsent.data.seen import Seen
-from lightning_attnsent.data.sources import Corpus, OwnFiles, Published, Source
-from lightning_attnsent.data.splits import Rows, encode_labels
+from lightning_attnsent.data.published import Published
+from lightning_attnsent.data.seen import UNKNOWN_TEXTS, Seen
+from lightning_attnsent.data.sources import Corpus, OwnFiles, Source
+from lightning_attnsent.data.splits import Rows, encode_labels, sample
 from lightning_attnsent.data.unlabelled import Selection, Unlabelled
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.predictor import Predictor
 from lightning_attnsent.tables.columns import label_key
-from lightning_attnsent.text.chunks import Ints
+from lightning_attnsent.text.chunks import Ints, by_size
 from lightning_attnsent.training.settings import Distillation
 from lightning_attnsent.training.teachers import CachedOutputs, Logits, Teacher
 
@@ -113,8 +114,7 @@ def texts_per_second(
     classify: Callable[[list[str]], object], data: SentimentData, characters: int
 ) -> float:
     """On a random choice of the training texts, with about this many `characters` in all."""
-    shuffled = np.random.default_rng(0).permutation(data.splits.train)
-    texts = next(_blocks(data.texts(shuffled), characters))
+    texts = next(by_size(data.texts(sample(data.splits.train)), characters))
     classify(texts[:1])  # loads the weights
     start = time.perf_counter()
     classify(texts)
@@ -144,13 +144,13 @@ def _divide_by_teacher(
     if not known.issuperset(map(label_key, found)):
         raise _other_classes(labels, found)
     logits = _read(outputs, texts, "The teacher labels a first sample")
-    sample = Labelled(texts, [labels[best] for best in logits.argmax(axis=1)])
-    if len(set(sample.labels)) < 2:
+    first = Labelled(texts, [labels[best] for best in logits.argmax(axis=1)])
+    if len(set(first.labels)) < 2:
         raise UserError(
-            f"The teacher calls every text {sample.labels[0]}, so a student has nothing to learn. "
+            f"The teacher calls every text {first.labels[0]}, so a student has nothing to learn. "
             "Check that it suits these texts, and data.text_column."
         )
-    data.divide(Corpus(sample, test=given.get("test"), val=given.get("val")))
+    data.divide(Corpus(first, test=given.get("test"), val=given.get("val")))
     positions = encode_labels(data.splits.labels, labels)  # the sample may lack a rare class
     data.splits = replace(data.splits, labels=labels, targets=positions[data.splits.targets])
     return logits
@@ -180,10 +180,7 @@ def _refuse_leaks(teacher: Teacher, data: SentimentData, agreement_parts: set[st
     splits = data.splits
     parts = [getattr(splits, name) for name in {"val", "test"} - agreement_parts]
     if teacher.seen is None and parts:
-        data.corpus.caveats.append(
-            "It is not known which texts the teacher was trained on. If validation or test texts "
-            "were among them, these scores are too high."
-        )
+        data.corpus.caveats.append(UNKNOWN_TEXTS.format(model="the teacher"))
     elif teacher.seen and (leaked := sum(teacher.seen.count_leaks(splits, rows) for rows in parts)):
         raise UserError(
             f"The teacher was trained on {leaked:,} of this run's validation and test texts, so "
@@ -197,18 +194,7 @@ def _read(outputs: CachedOutputs, texts: Collection[str] | Unlabelled, title: st
     logits = [np.empty((0, len(outputs.teacher.labels)), np.float32)]
     interval = 1 if sys.stderr.isatty() else 30  # seconds; a log file gets few lines
     with tqdm(desc=title, total=len(texts), unit=" texts", delay=3, mininterval=interval) as bar:
-        for block in _blocks(texts, _BLOCK_CHARACTERS):
+        for block in by_size(texts, _BLOCK_CHARACTERS):
             logits.append(outputs.logits(block))
             bar.update(len(block))
     return np.concatenate(logits)
-
-
-def _blocks(texts: Iterable[str], characters: int) -> Iterator[list[str]]:
-    block, size = [], 0
-    for text in texts:
-        block.append(text)
-        if (size := size + len(text)) >= characters:
-            yield block
-            block, size = [], 0
-    if block:
-        yield block

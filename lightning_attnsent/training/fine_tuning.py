@@ -3,14 +3,13 @@
 import sys
 from dataclasses import replace
 
-import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 
 from lightning_attnsent.checkpoint import Model, ModelCard
 from lightning_attnsent.data.datamodule import SentimentData
-from lightning_attnsent.data.seen import Seen
-from lightning_attnsent.data.splits import Splits
+from lightning_attnsent.data.seen import UNKNOWN_TEXTS, Seen
+from lightning_attnsent.data.splits import Splits, sample
 from lightning_attnsent.tables.columns import label_key
 from lightning_attnsent.training.module import SentimentModule, describe_model
 from lightning_attnsent.training.settings import Settings
@@ -21,10 +20,7 @@ _HEAD_ROWS = 5000  # on which a head for new classes is fitted
 def leak_caveats(earlier: ModelCard, splits: Splits) -> list[str]:
     """Sentences that count the held-out rows that the earlier model was trained on."""
     if not earlier.facts.seen:
-        return [
-            "It is not known which texts the earlier model was trained on. If validation or test "
-            "texts were among them, these scores are too high."
-        ]
+        return [UNKNOWN_TEXTS.format(model="the earlier model")]
     return [
         f"The earlier model was trained on {leaked:,} of the {len(rows):,} {name} rows, so the "
         f"{name} scores are too high. Keep such rows in a file of their own."
@@ -89,7 +85,7 @@ def _fit_head(module: SentimentModule, data: SentimentData) -> None:
     """Logistic regression on what the earlier network makes of the texts. The gradients of a
     random head would distort the network (Kumar et al., 2022)."""
     network, contexts, targets = module.network, [], []
-    rows = np.random.default_rng(0).permutation(data.training_rows)[:_HEAD_ROWS]
+    rows = sample(data.training_rows, _HEAD_ROWS)
     with network.head.register_forward_pre_hook(lambda _, inputs: contexts.append(inputs[0])):
         for batch in data.loader(rows):
             network(

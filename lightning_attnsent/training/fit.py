@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.loggers import Logger
@@ -21,7 +20,7 @@ from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.data.description import describe
 from lightning_attnsent.data.seen import Seen
 from lightning_attnsent.data.sources import Source
-from lightning_attnsent.data.splits import Rows
+from lightning_attnsent.data.splits import Rows, sample
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.inference.running import probabilities_of
 from lightning_attnsent.metrics import Outcome
@@ -61,11 +60,6 @@ class Fitted(NamedTuple):
         probabilities = probabilities_of(network, data.tokens[rows])
         predicted = network.decide(torch.from_numpy(probabilities)).numpy()
         return Outcome(probabilities, predicted, splits.targets[rows], splits.labels)
-
-
-def sample(rows: Rows, count: int) -> Rows:
-    """Always the same random choice of up to `count` rows."""
-    return np.random.default_rng(0).permutation(rows)[:count]
 
 
 def load_data(

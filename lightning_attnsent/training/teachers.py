@@ -12,23 +12,21 @@ import numpy.typing as npt
 import torch
 import xxhash
 
-from lightning_attnsent.checkpoint import load_model
 from lightning_attnsent.data.batching import by_budget
 from lightning_attnsent.data.seen import Seen
 from lightning_attnsent.errors import UserError, import_extra
-from lightning_attnsent.inference.running import probabilities_of
+from lightning_attnsent.inference.predictor import Predictor
 from lightning_attnsent.nn import ContextualEmbedding
 from lightning_attnsent.storage import (
-    BEST_CHECKPOINT,
     atomic,
     cache_dir,
+    checkpoint_of,
     digest,
     key_of,
     writing_to_cache,
 )
 from lightning_attnsent.text.chunks import valid
 from lightning_attnsent.text.pretrained import hub_file
-from lightning_attnsent.text.tokens import Tokenizer
 
 Logits = npt.NDArray[np.float32]  # (texts, classes)
 _VOCABULARIES = ["tokenizer.json", "vocab.*", "*.model"]
@@ -51,7 +49,7 @@ class Teacher:
 def open_teacher(name: str, device: str, allow: Collection[str] = ()) -> Teacher:
     """One of our runs or checkpoints, or a Hugging Face classifier by its name or folder."""
     path = Path(name)
-    if path.is_file() or (path / BEST_CHECKPOINT).is_file():
+    if checkpoint_of(path).is_file():
         return RunTeacher(path, device, allow)
     return HubTeacher(path if path.is_dir() else _download(name), device)
 
@@ -60,19 +58,18 @@ class RunTeacher(Teacher):
     """A model of this package."""
 
     def __init__(self, run: Path, device: str, allow: Collection[str] = ()) -> None:
-        file = run / BEST_CHECKPOINT if run.is_dir() else run
-        card, network = load_model(file, allow)
-        self.network = network.to(device).eval()
-        self.tokenizer = Tokenizer(card.tokenizer, card.max_tokens)
-        self.labels, self.key, self.megabytes = card.labels, key_of(file), file.stat().st_size / 1e6
-        self.seen = Seen.unpack(card.facts.seen) if card.facts.seen else None
-        if isinstance(transformer := network.embedding, ContextualEmbedding):
+        file = checkpoint_of(run)
+        self.model = model = Predictor.load(file, device, allow=allow)
+        self.labels, self.key = model.labels, key_of(file)
+        self.megabytes = file.stat().st_size / 1e6
+        self.seen = Seen.unpack(model.facts.seen) if model.facts.seen else None
+        if isinstance(transformer := model.network.embedding, ContextualEmbedding):
             transformer.precision = _fastest_precision(device)
             weights = hub_file(transformer.name, transformer.revision, "model.safetensors")
             self.megabytes += weights.stat().st_size / 1e6
 
     def logits(self, texts: list[str]) -> Logits:
-        return np.log(probabilities_of(self.network, self.tokenizer.encode(texts)).clip(1e-12))
+        return np.log(self.model.probabilities(texts).clip(1e-12))
 
 
 class HubTeacher(Teacher):

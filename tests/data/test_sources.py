@@ -9,14 +9,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from lightning_attnsent import UserError
-from lightning_attnsent.data.sources import (
-    Imdb,
-    InMemory,
-    OwnFiles,
-    Sample,
-    UciSentences,
-    YelpReviews,
-)
+from lightning_attnsent.data.published import Imdb, UciSentences, YelpReviews
+from lightning_attnsent.data.sources import InMemory, OwnFiles, Sample
 
 SENTENCES = 'He said "great\t1\nodd\x85break\t0\n'.encode()
 YELP = {

@@ -32,8 +32,7 @@ def test_a_hub_table_gives_a_checkpoint_that_needs_no_model_files(train, hub_mod
 
 
 @pytest.mark.parametrize("header", ["", "3 3\n"])
-def test_text_vectors_load_and_report_their_coverage(train, tmp_path, caplog, header):
-    caplog.set_level("INFO", "lightning_attnsent")
+def test_text_vectors_load_and_report_their_coverage(train, tmp_path, capsys, header):
     (tmp_path / "v.txt").write_text(f"{header}the 1 2 0\nGreat 3 -2 0\nzzyzx 5 6 0\n")
     run = train(
         "embedding=glove", f"embedding.path={tmp_path}/v.txt", "embedding.frozen=true", tiny=QUICK
@@ -43,7 +42,7 @@ def test_text_vectors_load_and_report_their_coverage(train, tmp_path, caplog, he
         predictor.tokenizer.segment("the great").ids
     ]
     assert (great - the)[1] / (great - the)[0] == pytest.approx(-2, abs=0.05)
-    assert re.search(r"vectors cover \d\.\d% of the training tokens", caplog.text)
+    assert re.search(r"vectors cover \d\.\d% of the training tokens", capsys.readouterr().out)
 
 
 def test_reading_vectors_sees_an_edit(tmp_path):

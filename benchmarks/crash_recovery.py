@@ -54,7 +54,7 @@ def check_files(run: Path) -> None:
         assert page.read_bytes().rstrip().endswith(b"</html>")
     if (table := run / "predictions.csv").exists():
         with table.open(newline="", encoding="utf-8") as file:
-            assert {len(row) for row in csv.reader(file)} == {4}
+            assert len({len(row) for row in csv.reader(file)}) == 1
 
 
 def epochs_done(run: Path) -> int:

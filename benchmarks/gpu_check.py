@@ -107,9 +107,7 @@ class Checks:
             self.train(f"resume={moved}", f"trainer.max_epochs={epochs}", on=device)
         if len(training_losses(moved)) != 3:
             raise AssertionError("the moved run did not train for three epochs")
-        return require_close(
-            "runs", found[0], found[1], limit=0.05
-        )  # CUDA's sums are not deterministic
+        return require_close("runs", found[0], found[1], limit=0.05)  # CUDA's sums vary
 
     def explanations(self) -> str:
         run, gaps = self.train("encoder=bigru"), []
@@ -118,9 +116,7 @@ class Checks:
                 [word.weight for e in p.explain_all(TEXTS[-8:], method) for word in e.words]
                 for p in (Predictor.load(run), self.load(run))
             ]
-            gaps.append(
-                require_close(method.value, weights[0], weights[1], limit=0.2)
-            )  # in log-odds
+            gaps.append(require_close(method.value, weights[0], weights[1], limit=0.2))  # log-odds
         return ", ".join(gaps)
 
     def student(self) -> str:

@@ -1,5 +1,5 @@
 # @package _global_
-# Your own reviews. See docs/own-data.md.
+# Your own reviews. See docs/reading-your-files.md.
 defaults:
   - override /embedding: auto
   - override /model: bigru_bahdanau

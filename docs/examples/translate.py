@@ -1,7 +1,7 @@
 """Translate English to German with the package's encoder and attention layers, unchanged.
 
 A classifier asks one query of a text. A decoder asks a new one for every word that it writes.
-The command and its results are in docs/translation.md.
+The command and its results are in docs/translating.md.
 """
 
 import argparse

@@ -62,6 +62,11 @@ def _reads_file(texts: list[str] | None, input: Path | None, output: Path | None
     return not texts
 
 
+def _keep_input(input: Path | None, html: Path | None) -> None:
+    if input and html and html.resolve() == input.resolve():
+        raise UserError(f"{html} is the input. Give --html another name.")
+
+
 def _score_file(
     predictor: "Predictor", input: Path | None, output: Path | None, **options: Any
 ) -> None:
@@ -204,8 +209,7 @@ def summarize(
     allow: Allow = None,
 ) -> None:
     """Estimate each class's share of a file without labels, and find the phrases behind it."""
-    if html and html.resolve() == input.resolve():
-        raise UserError(f"{html} is the input. Give --html another name.")
+    _keep_input(input, html)
     predictor = _load(run, allow, device)
     from lightning_attnsent.inference.summarizing import summarize_file
     from lightning_attnsent.reporting.summary import show_summary, summary_page
@@ -244,14 +248,15 @@ def compare(
     allow: Allow = None,
 ) -> None:
     """Rank the runs below a folder, say which differences are real, and refresh its pages."""
+    _keep_input(input, html)
     from rich import get_console
 
+    from lightning_attnsent.data.labelled import read_labelled
     from lightning_attnsent.reporting import leaderboard
     from lightning_attnsent.runs import comparison, other_file
 
     other = None
     if input:
-        from lightning_attnsent.data.labelled import read_labelled
         from lightning_attnsent.inference.evaluating import parse_label_map
 
         rows = read_labelled(input, text_column, label_column, parse_label_map(label_map), encoding)

@@ -19,6 +19,7 @@ from lightning_attnsent.inference.results import Explanation, Method
 from lightning_attnsent.inference.texts import as_texts
 from lightning_attnsent.integrations.composing import compose_settings
 from lightning_attnsent.integrations.ranks import fit_on_devices
+from lightning_attnsent.tables.reader import describe_skipped
 from lightning_attnsent.training.fit import load_data
 from lightning_attnsent.training.settings import Settings
 
@@ -56,8 +57,8 @@ class SentimentClassifier(ClassifierMixin, BaseEstimator):
         check_consistent_length(texts, labels)
         names = ["" if label is None else str(label).strip() for label in labels]
         data = load_data(settings, InMemory(texts, names, extra))
-        for reason, rows in data.corpus.train.skipped.items():
-            log.warning(f"Skipped rows, {reason}: {rows:,}.")
+        for line in describe_skipped(data.corpus.train.skipped):
+            log.warning(line)
         self.model_, self.history_ = fit_on_devices(settings, data, logger=logger)
 
         card, as_given = self.model_.card, dict(zip(names, labels, strict=True))
@@ -96,7 +97,7 @@ class SentimentClassifier(ClassifierMixin, BaseEstimator):
         settings = compose_settings([*own, *given])
         about_files = {f"data.{k}": v for k, v in (settings.data.model_extra or {}).items()}
         unused = about_files | {"logger": settings.logger.backend, "resume": settings.resume}
-        for key in filter(unused.get, unused):
+        if key := next((key for key, value in unused.items() if value), None):
             raise UserError(
                 f"{key} is for the command line. Drop it from the overrides, and give fit() the "
                 "texts, the labels, any unlabelled texts and any Lightning logger."

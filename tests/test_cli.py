@@ -98,6 +98,11 @@ def test_summarize_prints_json_or_text_and_writes_a_page(trained, attnsent, tmp_
     assert "is the input" in attnsent(*command, "--html", trained / "predictions.csv")
 
 
+def test_a_comparisons_page_never_replaces_its_input(trained, attnsent):
+    file = trained / "predictions.csv"
+    assert "is the input" in attnsent("compare", trained, "--input", file, "--html", file)
+
+
 def test_audit_writes_every_row_of_its_input(trained, attnsent, tiny, tmp_path):
     source, output = trained / "predictions.csv", tmp_path / "audited.csv"
     attnsent("audit", "--input", source, "--output", output, "embedding=learned", *tiny)

@@ -152,3 +152,8 @@ def test_the_example_goes_from_a_data_frame_to_an_explained_prediction(tmp_path,
     assert names["model"].score(names["test"]["text"], names["test"]["label"]) > 0.65
     assert "bland" in names["explanation"]._repr_html_()
     assert Predictor.load("model.ckpt").predict("Great food")[0].label == "positive"
+
+
+def test_half_an_emoji_can_be_trained_on():
+    texts = [f"{text} \ud83d" for text in TEXTS]
+    assert SentimentClassifier(QUICK).fit(texts, labelled(CUES)).score(texts, labelled(CUES)) == 1

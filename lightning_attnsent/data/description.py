@@ -3,6 +3,7 @@
 import numpy as np
 
 from lightning_attnsent.data.datamodule import SentimentData
+from lightning_attnsent.tables.reader import describe_skipped
 
 
 def describe(data: SentimentData) -> list[str]:
@@ -33,8 +34,7 @@ def describe(data: SentimentData) -> list[str]:
         "Test rows whose text is also in the training part": splits.overlap,
         f"Texts cut at data.max_tokens={data.max_tokens}": (counts > data.max_tokens).sum(),
     }
+    lines += [f"{what}: {rows:,}." for what, rows in findings.items() if rows]
     for where, part in parts.items():
-        findings |= {
-            f"Skipped rows{where}, {why}": n for why, n in (part.skipped.items() if part else [])
-        }
-    return lines + [f"{what}: {rows:,}." for what, rows in findings.items() if rows]
+        lines += describe_skipped(part.skipped, where) if part else []
+    return lines

@@ -20,6 +20,7 @@ from lightning_attnsent.tables.columns import (
 )
 from lightning_attnsent.tables.reader import Table, open_table, with_labels_split_off
 from lightning_attnsent.tables.textfiles import MAX_TEXT_CHARACTERS
+from lightning_attnsent.text.chunks import valid
 
 MAX_CLASSES = 1000
 MISSING = {
@@ -183,7 +184,7 @@ def joined(parts: Mapping[Path, Labelled]) -> Labelled:
 
 
 def _text(cell: Any, source: Path | str) -> str:
-    text = "" if isinstance(cell, dict | list) else as_text(cell).strip()
+    text = "" if isinstance(cell, dict | list) else valid(as_text(cell).strip())
     if len(text) > MAX_TEXT_CHARACTERS:
         raise UserError(
             f"The text {text[:40]!r}... in {source} has {len(text):,} characters; the limit "

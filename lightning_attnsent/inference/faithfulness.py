@@ -14,7 +14,7 @@ TOP_SHARE = 0.2
 
 
 def faithfulness(
-    predictor: Predictor, texts: Sequence[str], method: Method = Method.DELETION, seed: int = 0
+    predictor: Predictor, texts: Sequence[str], method: Method = Method.DELETION
 ) -> dict[str, float]:
     """The mean probability that the predicted class loses when the top fifth of the words is
     deleted (comprehensiveness: more is better) or alone is kept (sufficiency: less is better),
@@ -33,7 +33,7 @@ def faithfulness(
         return float((whole - changed)[np.arange(len(whole)), predicted].mean())
 
     ranked = word_weights(network, method, segmented, predicted, unknown)
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     random: list[Weights] = [rng.random(len(weights)) for weights in ranked]
     return {
         "comprehensiveness": loss(ranked, keep_top=False),

@@ -53,11 +53,11 @@ class Explanation:
     signed: bool
     true_label: str | None = None
 
-    def strongest(self, sign: int, count: int = 3) -> list[str]:
-        """The words that speak most for (`sign=1`) or against (`sign=-1`) the predicted label."""
+    def strongest(self, sign: int) -> list[str]:
+        """Up to three words that speak most for (`sign=1`) or against (-1) the prediction."""
         ranked = sorted(self.words, key=lambda word: -sign * word.weight)
         words = (self.text[start:end] for start, end, weight in ranked if sign * weight > 0.1)
-        return list(dict.fromkeys(word for word in words if word.strip(punctuation)))[:count]
+        return list(dict.fromkeys(word for word in words if word.strip(punctuation)))[:3]
 
     def _repr_html_(self) -> str:
         """What a notebook shows."""

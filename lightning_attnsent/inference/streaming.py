@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import Progress, TextColumn
 
 from lightning_attnsent.tables.columns import Column, Row, distinct_names, find_text
-from lightning_attnsent.tables.reader import Table, open_table
+from lightning_attnsent.tables.reader import Table, describe_skipped, open_table
 from lightning_attnsent.text.chunks import blocks
 
 BLOCK_ROWS = 16_384  # the more, the more words repeat and are tokenized only once
@@ -57,5 +57,5 @@ def in_blocks(table: Table, bar: bool = True) -> Iterator[Iterator[list[Row]]]:
 
     with progress:
         yield counted()
-    for reason, rows in table.skipped.items():
-        console.print(f"Rows left out ({reason}): {rows:,}.")
+    for line in describe_skipped(table.skipped):
+        console.print(line)

@@ -15,7 +15,7 @@ from lightning_attnsent.checkpoint import Spec, load_model
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.integrations.arguments import quoted
 from lightning_attnsent.runs.folder import RunFolder
-from lightning_attnsent.runs.identity import RELEASE
+from lightning_attnsent.runs.identity import RELEASE, split_override
 from lightning_attnsent.storage import cache_dir, key_of, writing_to_cache
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def adopt_layers(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]
         choices[group] = choices.get(group) or _choice_of(group, spec)
     layers = {"embedding": card.embedding, "encoder": card.encoder, "attention": card.attention}
     for override in overrides:
-        key, _, value = override.lstrip("+~").partition("=")
+        key, value = split_override(override)
         group, _, name = key.partition(".")
         earlier = layers.get(group, {}).get(name) if name else choices.get(group)
         same = str(earlier).lower() == value.lower() or (record and override in record.overrides)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from pytorch_lightning.accelerators import CUDAAccelerator
 from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.errors import UserError
@@ -51,10 +52,19 @@ def fit_on_devices(settings: Settings, data: SentimentData, **options: Any) -> F
 
 
 def _count_devices(trainer: TrainerOptions) -> int:
+    count = trainer.devices if isinstance(trainer.devices, int) else 1
     if choose_accelerator(trainer.accelerator) == "cuda":
         wanted = -1 if trainer.devices == "auto" else trainer.devices
-        return len(CUDAAccelerator.parse_devices(wanted) or [])
-    return trainer.devices if isinstance(trainer.devices, int) else 1
+        try:
+            count = len(CUDAAccelerator.parse_devices(wanted) or [])
+        except MisconfigurationException as error:
+            raise UserError(f"trainer.devices: {error}") from error
+    if count < 1:
+        raise UserError(
+            f"trainer.devices={trainer.devices} names no device. Give how many to use, or a list "
+            "of GPUs such as 'trainer.devices=[0]'."
+        )
+    return count
 
 
 def _start_rank(parent: int, threads: int) -> None:

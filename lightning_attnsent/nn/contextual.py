@@ -63,7 +63,7 @@ class ContextualEmbedding(Embedding):
     def _recall(self, store: Store, texts: list[Tensor], device: torch.device) -> list[Tensor]:
         keys = [ids.numpy().tobytes() for ids in texts]
         found = {key: store[key] for key in keys if key in store}
-        missing = {  # or cut short
+        missing = {  # not stored, or stored incompletely
             key: ids
             for key, ids in zip(keys, texts, strict=True)
             if len(found.get(key, b"")) != len(ids) * self.output_size * torch.float16.itemsize

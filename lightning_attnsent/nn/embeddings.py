@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from lightning_attnsent.nn.kernels import Accelerated
 from lightning_attnsent.nn.types import Embedded, Size
 
-_FEW_TOKENS = 256  # rarely repeat
+# Finding the distinct words pays from this many tokens on, and from this share of the vocabulary.
+_MIN_TOKENS, _MIN_SHARE = 256, 1 / 128
 
 
 class Embedding(nn.Module):
@@ -55,9 +56,8 @@ class TableEmbedding(Embedding, Accelerated):
     def forward(self, tokens: Tensor, lengths: Tensor) -> Embedded:
         if isinstance(self.table, nn.Embedding) and (self.training or not self.rounded):
             return Embedded(self.table.weight, tokens)
-        if tokens.numel() < max(_FEW_TOKENS, self.vocab_size // 128) or not (
-            self.fast and tokens.is_cpu
-        ):
+        many = tokens.numel() >= max(_MIN_TOKENS, _MIN_SHARE * self.vocab_size)
+        if not (self.fast and tokens.is_cpu and many):
             return Embedded(self._rows(tokens))
         ids, present = tokens.numpy(), np.zeros(self.vocab_size, bool)  # unique() would sort
         present[ids] = True
@@ -83,6 +83,7 @@ class Int8Table(nn.Module):
 
     @property
     def weight(self) -> Tensor:
+        """For a look at the vectors, as in `nn.Embedding`."""
         return self.codes * self.steps
 
     def forward(self, tokens: Tensor) -> Tensor:

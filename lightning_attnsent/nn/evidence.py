@@ -9,7 +9,7 @@ from lightning_attnsent.nn.types import Size
 _PRIME, _MULTIPLIER = 2**31 - 1, 1_103_515_245  # products stay within int64, also in ONNX
 _START = 2**30  # stands for the tokens before a text's first
 LARGEST_RATIO = 127 / 16
-_STEPS = 16  # to a unit of a stored log-ratio, so that 8 bits reach from -8 to 8
+_STEPS = 16  # log-ratios are stored in sixteenths, so that 8 bits reach from -8 to 8
 
 
 def log_ratios(counts: Tensor, totals: Tensor) -> Tensor:

@@ -151,7 +151,7 @@ class RunFolder:
             ) from None
         with lock:
             stored = self.record()
-            if stored and stored.status == "finished" != record.status:
+            if stored and stored.status == "finished" and record.status != "finished":
                 raise UserError(f"Another process has just finished the run in {self.path}.")
             for output in self.outputs:  # a killed process may have left half of one
                 for leftover in output.parent.glob(f".{output.name}.*.partial"):

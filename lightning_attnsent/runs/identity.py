@@ -32,6 +32,12 @@ def plain(config: DictConfig) -> Any:
         raise UserError(str(error)) from error
 
 
+def split_override(override: str) -> tuple[str, str]:
+    """Its key, without Hydra's prefixes, and its value."""
+    key, _, value = override.lstrip("+~").partition("=")
+    return key, value
+
+
 def make_paths_absolute(config: DictConfig) -> None:
     """So that a run can be resumed from any folder."""
     for key, paths in _input_paths(config).items():

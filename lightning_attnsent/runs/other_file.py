@@ -4,14 +4,15 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rich.console import Console
 from rich.progress import track
 
 from lightning_attnsent.data.labelled import Labelled
 from lightning_attnsent.errors import UserError
+from lightning_attnsent.inference.streaming import console
 from lightning_attnsent.metrics import Outcome
 from lightning_attnsent.runs.ranking import without_test
 from lightning_attnsent.runs.reading import FinishedRun, LeftOut
+from lightning_attnsent.tables.reader import describe_skipped
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,7 @@ class OtherFile:
     allow: Collection[str] = ()
 
     def score_all(self, runs: list[FinishedRun]) -> list[FinishedRun | LeftOut]:
-        console = Console(stderr=True)
-        skipped = (f"Skipped rows, {why}: {rows:,}." for why, rows in self.rows.skipped.items())
-        console.print(*self.rows.notes, *skipped, sep="\n", markup=False, highlight=False)
+        console.print(*self.rows.notes, *describe_skipped(self.rows.skipped), sep="\n")
         quiet = not console.is_terminal
         shown = track(runs, "Scoring the runs", console=console, transient=True, disable=quiet)
         return [self._score(run) for run in shown]

@@ -13,6 +13,7 @@ import numpy as np
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.metrics import Outcome
 from lightning_attnsent.runs.folder import Record, RunFolder
+from lightning_attnsent.runs.identity import split_override
 from lightning_attnsent.tables.writers import read_back
 
 
@@ -88,7 +89,7 @@ def name_groups(groups: Sequence[Sequence[FinishedRun]]) -> list[str]:
         return [" ".join(f"{key}={runs[0].choices.get(key)}" for key in ("encoder", "attention"))]
     keys = _differing([run.settings for run in runs])
     owners = {"experiment", *(key.partition(".")[0] for key in keys)}
-    typed = {override.partition("=")[0].lstrip("+~") for run in runs for override in run.overrides}
+    typed = {split_override(override)[0] for run in runs for override in run.overrides}
     typed.add("release")  # runs of different training code differ in more than any other key says
     choices = [key for key in _differing([run.choices for run in runs]) if key in owners]
 

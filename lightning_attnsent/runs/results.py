@@ -10,6 +10,7 @@ from lightning_attnsent.metrics import Outcome
 from lightning_attnsent.runs.folder import RunFolder
 from lightning_attnsent.tables.writers import write_table
 from lightning_attnsent.training.distillation import teacher_and_student_metrics
+from lightning_attnsent.training.embeddings import detach_cache
 from lightning_attnsent.training.fit import Fitted
 from lightning_attnsent.training.history import best_row
 from lightning_attnsent.training.settings import Report
@@ -38,9 +39,10 @@ def score_run(
     parts |= {"val": splits.val, "train": training}
     part, rows = next((part, rows) for part, rows in parts.items() if len(rows))
     outcome = fitted.outcome(data, rows)
+    detach_cache(predictor.network.embedding)  # an explanation reads many variants of its text
     metrics = {
         **outcome.scores(f"{part}/"),
-        **{k: v for k, v in fitted.model.card.facts.scores.items() if k.startswith("val/")},
+        **fitted.model.card.facts.scores,
         **{key: on_training[key] for key in ("train/accuracy", "train/loss")},
         **{f"rows/{name}": len(getattr(splits, name)) for name in ("train", "val", "test")},
         "parameters": sum(p.numel() for p in predictor.network.parameters()),
@@ -75,12 +77,13 @@ def _prediction_columns(results: Results, splits: Splits) -> dict[str, list[Any]
     """The first four are those of format 1, in their order."""
     rows, outcome, labels = results.rows, results.outcome, splits.labels
     by_class = [[float(f"{p:.6g}") for p in column] for column in outcome.probabilities.T.tolist()]
+    files = [splits.source_files[row] for row in rows] if splits.source_files else []
     return {
         "text": [splits.texts[row] for row in rows],
         "label": [labels[target] for target in outcome.targets],
         "prediction": [labels[target] for target in outcome.predicted],
         "confidence": [by_class[target][i] for i, target in enumerate(outcome.predicted)],
         **{f"probability_{label}": by_class[i] for i, label in enumerate(labels)},
-        **({"file": [splits.source_files[row] for row in rows]} if splits.source_files else {}),
+        **({"file": files} if any(files) else {}),
         "row": splits.source_rows[rows].tolist(),
     }

@@ -8,7 +8,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.runs.folder import Record, RunFolder
-from lightning_attnsent.runs.identity import COSMETIC, PATHS
+from lightning_attnsent.runs.identity import COSMETIC, PATHS, split_override
 
 _HARDWARE = ("accelerator", "devices", "num_nodes", "strategy", "precision")
 _CHANGEABLE = ("trainer.", "logger.", "report.", "fast_kernels", *PATHS)
@@ -30,7 +30,7 @@ def resume(config: DictConfig, overrides: Sequence[str]) -> Run:
     stored = folder.stored_config()
     stored.callbacks.pop("pruning", None)  # its search is not running
     for override in _apply_changeable(stored, config, overrides):
-        key, value = _split(override)
+        key, value = split_override(override)
         if not (
             key == "resume" or override in record.overrides or record.choices.get(key) == value
         ):
@@ -83,7 +83,9 @@ def _same_job(old: Record, new: Record) -> bool:
 
 
 def _typed(overrides: Sequence[str]) -> dict[str, str]:
-    pairs = (pair for pair in map(_split, overrides) if not f"{pair[0]}.".startswith(COSMETIC))
+    pairs = (
+        pair for pair in map(split_override, overrides) if not f"{pair[0]}.".startswith(COSMETIC)
+    )
     return {"seed": "0"} | dict(pairs)
 
 
@@ -93,7 +95,7 @@ def _apply_changeable(
     """Copy into `stored` what may change when a run continues. Returns the other overrides."""
     others = []
     for override in overrides:
-        key = _split(override)[0]
+        key = split_override(override)[0]
         if key == "trainer":
             stored.trainer.update({name: config.trainer[name] for name in _HARDWARE})
         elif key == "logger" or key.startswith(_CHANGEABLE):
@@ -101,8 +103,3 @@ def _apply_changeable(
         else:
             others.append(override)
     return others
-
-
-def _split(override: str) -> tuple[str, str]:
-    key, _, value = override.lstrip("+~").partition("=")
-    return key, value

@@ -71,6 +71,10 @@ def open_table(
         yield table
 
 
+def describe_skipped(skipped: Counter[str], where: str = "") -> list[str]:
+    return [f"Skipped rows{where}, {why}: {rows:,}." for why, rows in skipped.items() if rows]
+
+
 def unpacked_name(path: Path) -> str:
     return path.stem if path.suffix.lower() in (".gz", ".zip") else path.name
 

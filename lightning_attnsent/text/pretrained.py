@@ -1,9 +1,11 @@
 """The files and the tokenizers of pretrained Hugging Face models."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import safetensors
 import tokenizers
 from tokenizers import Regex, normalizers, pre_tokenizers
 
@@ -39,9 +41,21 @@ def hub_file(name: str, revision: str | None, file: str) -> Path:
         ) from error
 
 
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the tokenizers library raises no narrower class
+        raise UserError(
+            f"{path} is damaged, or only a pointer of git-lfs. Download it again."
+        ) from error
+
+
 def resolve_revision(name: str, revision: str | None) -> str:
-    """The hub's commit of a model, or the checksum of a local model's weights."""
+    """The hub's commit of a model, or the checksum of a local model's weights, which must open."""
     weights = hub_file(name, revision, "model.safetensors")
+    with _reading(weights):
+        safetensors.safe_open(weights, "np")
     return file_digest(weights) if Path(name).is_dir() else weights.parent.name
 
 
@@ -49,7 +63,7 @@ def require_unchanged(name: str, revision: str) -> None:
     """A model on the hub is pinned by its commit, but a local one must still have its checksum."""
     if Path(name).is_absolute() and not Path(name).is_dir():
         raise UserError(f"This model needs the transformer in {name}. Put that folder back.")
-    if Path(name).is_dir() and resolve_revision(name, None) != revision:
+    if Path(name).is_dir() and file_digest(hub_file(name, None, "model.safetensors")) != revision:
         raise UserError(
             f"The transformer in {name} has changed since this model was trained with it. "
             "Put the earlier files back, or train again."
@@ -70,7 +84,8 @@ class HubTokenizer(TokenizerRecipe):
 
     def original(self) -> tokenizers.Tokenizer:
         path = hub_file(self.name, self.revision, "tokenizer.json")
-        return tokenizers.Tokenizer.from_file(str(path))
+        with _reading(path):
+            return tokenizers.Tokenizer.from_file(str(path))
 
     def fit(self, texts: Iterable[str]) -> tokenizers.Tokenizer:
         backend, words = self.original(), ["a", "good", "film"]

@@ -46,9 +46,13 @@ class Vectors(NamedTuple):
 
 
 def _standardised(table: Floats, rows: Ints, size: int | None, counts: Ints) -> Floats:
-    """The `rows`, cut by PCA, which keeps most of what tells apart the training texts' tokens."""
+    """The `rows`, reduced to `size` by PCA, centred, and scaled to a mean variance of 1. A token
+    counts by √count, so the result keeps what tells apart the tokens of the training texts."""
+    if 2 * len(rows) < len(table):  # otherwise the copy costs more than the spare rows do
+        table, rows = table[rows], np.arange(len(rows))
     weights = np.sqrt(counts, dtype=np.float32)
-    weights[:: 1 + len(weights) // 1000] += 1  # a few texts alone would not span `size` dimensions
+    # Up to 1,000 evenly spaced tokens count too: a few texts would not span `size` dimensions.
+    weights[:: 1 + len(weights) // 1000] += 1
     used, weights = rows[weights > 0], weights[weights > 0]
     if size and size < table.shape[1]:
         covariance = np.cov(table[used].T, aweights=weights)
@@ -97,7 +101,7 @@ def text_vectors(path: Path, name: str) -> Vectors:
         except (ValueError, zipfile.BadZipFile) as error:
             raise UserError(
                 f"{path} is not a text file with a word and its numbers on each line. "
-                "Convert binary vectors to text first."
+                "Unpack a .gz file, or convert binary vectors to text."
             ) from error
         save_file({"table": table}, entry, {"words": "\n".join(words)})
 

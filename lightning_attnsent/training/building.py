@@ -53,12 +53,5 @@ def build_module(
     return module
 
 
-def release_states(module: SentimentModule) -> None:
-    """Drop the states that `build_module` keeps in memory, or each prediction would add more."""
-    embedding = module.network.embedding
-    if isinstance(embedding, nn.ContextualEmbedding) and isinstance(embedding.store, dict):
-        embedding.store = None
-
-
 def _layer_spec(key: str, node: Node) -> Spec:
     return {"_target_": node["_target_"], **factory(key, node).keywords}

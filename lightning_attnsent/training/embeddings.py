@@ -193,3 +193,9 @@ def attach_cache(layer: Embedding, origin: Spec | None) -> None:
         files = [pretrained.hub_file(layer.name, layer.revision, name) for name in _SETUP_FILES]
         key = key_of([origin, files, layer.precision, contextual, version("transformers")])
         layer.store = BytesByKey(cache_dir() / "states" / key)
+
+
+def detach_cache(layer: Embedding) -> None:
+    """Stop keeping states, before the layer reads texts that will not come again."""
+    if isinstance(layer, ContextualEmbedding):
+        layer.store = None

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from fnmatch import fnmatch
 
 import torch
 from sklearn.linear_model import LogisticRegression
@@ -10,6 +11,7 @@ from lightning_attnsent.checkpoint import Model, ModelCard
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.data.seen import UNKNOWN_TEXTS, Seen
 from lightning_attnsent.data.splits import Splits, sample
+from lightning_attnsent.nn import Classifier
 from lightning_attnsent.tables.columns import label_key
 from lightning_attnsent.training.module import SentimentModule, describe_model
 from lightning_attnsent.training.settings import Settings
@@ -44,13 +46,14 @@ def copy_weights(earlier: Model, module: SentimentModule, data: SentimentData) -
     network, same_classes = module.network, _same_classes(earlier.card, module.card)
     network.embedding.load_state_dict(earlier.network.embedding.state_dict())
     network.attention.load_state_dict(earlier.network.attention.state_dict())
-    width = network.embedding.output_size
     weights = earlier.network.encoder.state_dict()
+    before, now = _channels(earlier.network), _channels(network)
+    shared = [name for name in now if name in before and (same_classes or name[0] == "vector")]
     for name, own in network.encoder.state_dict().items():
-        # The last columns of the input weights read the evidence. For new evidence they start at 0.
-        if own.shape != weights[name].shape or "weight_ih_l0" in name:
-            kept = weights[name][:, : own.shape[1] if same_classes else width]
-            weights[name] = torch.nn.functional.pad(kept, (0, own.shape[1] - kept.shape[1]))
+        if own.shape != weights[name].shape or fnmatch(name, "layers.0.*.weight_ih_l0"):
+            moved = torch.zeros_like(own)  # a new channel starts with no effect
+            moved[:, [now[c] for c in shared]] = weights[name][:, [before[c] for c in shared]]
+            weights[name] = moved
     network.encoder.load_state_dict(weights)
     if network.evidence and earlier.network.evidence and _keeps_evidence(earlier.card, module.card):
         network.evidence.load_state_dict(earlier.network.evidence.state_dict())
@@ -61,6 +64,16 @@ def copy_weights(earlier: Model, module: SentimentModule, data: SentimentData) -
         network.calibration_bias.copy_(earlier.network.calibration_bias)
     else:
         _fit_head(module, data)
+
+
+def _channels(network: Classifier) -> dict[tuple[str, int], int]:
+    """The position of each of the encoder's input channels, by its kind and its number in that."""
+    sizes = {"vector": network.embedding.output_size}
+    if evidence := network.evidence:
+        sizes["n-gram"] = evidence.order * (network.classes - 1)
+        sizes["spelling"] = evidence.output_size - sizes["n-gram"]
+    names = [(kind, number) for kind, size in sizes.items() for number in range(size)]
+    return {name: position for position, name in enumerate(names)}
 
 
 def _same_classes(earlier: ModelCard, new: ModelCard) -> bool:

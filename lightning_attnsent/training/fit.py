@@ -28,9 +28,10 @@ from lightning_attnsent.storage import cached
 from lightning_attnsent.text.vocabulary import Stored
 from lightning_attnsent.training import fine_tuning
 from lightning_attnsent.training.averaging import WeightAveraging
-from lightning_attnsent.training.building import build_module, release_states
+from lightning_attnsent.training.building import build_module
 from lightning_attnsent.training.checkpointing import CheckpointFiles, KeepBest
 from lightning_attnsent.training.distillation import label_with_teacher
+from lightning_attnsent.training.embeddings import detach_cache
 from lightning_attnsent.training.hardware import build_trainer, choose_accelerator
 from lightning_attnsent.training.history import History, best_row
 from lightning_attnsent.training.progress import ProgressBar
@@ -159,7 +160,8 @@ def fit(
     model = Model(module.card, module.network.cpu().eval())
     rows = [data.with_score_names(row) for row in history.rows]
     fitted = _with_validation_facts(Fitted(model, rows), data)
-    release_states(module)
+    if not data.source.may_be_cached:  # so its states are in memory, where they would pile up
+        detach_cache(model.network.embedding)
     return fitted
 
 

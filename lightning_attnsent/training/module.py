@@ -17,6 +17,7 @@ from lightning_attnsent.data.batching import Batch
 from lightning_attnsent.data.datamodule import SentimentData
 from lightning_attnsent.errors import UserError
 from lightning_attnsent.metrics import Outcome
+from lightning_attnsent.nn import ContextualEmbedding
 from lightning_attnsent.training.calibration import fit_calibration
 from lightning_attnsent.training.crossfit import HeldOutEvidence, evidence_spec
 from lightning_attnsent.training.settings import Learning, factory
@@ -56,6 +57,9 @@ class SentimentModule(LightningModule):
         self.settings = settings = settings or Learning(**conf.read("config"))
         self.loss, self.unknown = factory("loss", settings.loss), data.tokenizer.unknown
         self.adversarial = settings.regularization.adversarial_for(data.training_tokens)
+        # A transformer would have to read every changed text anew, and its states be cached too.
+        is_contextual = isinstance(self.network.embedding, ContextualEmbedding)
+        self.word_dropout = 0.0 if is_contextual else settings.regularization.word_dropout
         self.shares = data.class_rows / data.class_rows.sum()
         shares = torch.from_numpy(self.shares)
         self.network.start_at(shares)
@@ -75,8 +79,8 @@ class SentimentModule(LightningModule):
             super().__setattr__(name, value)
 
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
-        if share := self.settings.regularization.word_dropout:
-            dropped = torch.rand(batch.tokens.shape, device=self.device) < share
+        if self.word_dropout:
+            dropped = torch.rand(batch.tokens.shape, device=self.device) < self.word_dropout
             batch = batch._replace(tokens=batch.tokens.masked_fill(dropped, self.unknown))
         loss, logits = self._objective(
             batch, self._worst_noise(batch) if self.adversarial else None

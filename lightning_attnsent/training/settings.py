@@ -39,7 +39,7 @@ class Schedule(_Section):
     decay: Annotated[float, Ge(0)]
 
     def factor(self, step: int, total: int) -> float:
-        return min(1.0, max(0, total - step) / (self.decay * total)) if self.decay else 1.0
+        return min(1.0, max(0, total - step) / (self.decay * total))
 
 
 class Regularization(_Section):

@@ -84,3 +84,9 @@ def test_a_rank_passes_on_its_advice(train):
 def test_several_nodes_need_a_launcher(train):
     with pytest.raises(UserError, match="torchrun"):
         train(*SMALL, "trainer=ddp_cpu", "trainer.num_nodes=2")
+
+
+@pytest.mark.parametrize("devices", [0, -1])
+def test_a_count_of_no_devices_is_explained(train, devices):
+    with pytest.raises(UserError, match="names no device"):
+        train("trainer.accelerator=cpu", f"trainer.devices={devices}")

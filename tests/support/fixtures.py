@@ -13,9 +13,11 @@ def probes_on_the_path(monkeypatch):
 
 
 @pytest.fixture
-def released(tmp_path):
-    """What the first release stored, unpacked into `tmp_path`: see fixtures/make_format1.sh."""
-    with tarfile.open(Path(__file__).parents[1] / "fixtures/format1.tar.xz") as archive:
+def released(tmp_path, request):
+    """What a release stored, unpacked into `tmp_path`: see fixtures/make_runs.sh. Its format is 1,
+    or the fixture's parameter."""
+    name = f"fixtures/format{getattr(request, 'param', 1)}.tar.xz"
+    with tarfile.open(Path(__file__).parents[1] / name) as archive:
         archive.extractall(tmp_path, filter="data")
     return tmp_path
 

@@ -4,14 +4,16 @@ import zipfile
 
 import numpy as np
 import pytest
+from processes import read
 
 from lightning_attnsent import Predictor, UserError
 from lightning_attnsent.checkpoint import load_model
 from lightning_attnsent.inference.export import export
+from lightning_attnsent.integrations.composing import compose_settings
 from lightning_attnsent.nn import contextual
 from lightning_attnsent.storage import cache_dir
-from lightning_attnsent.tables.writers import read_back
 from lightning_attnsent.text.vectors import text_vectors
+from lightning_attnsent.training.fit import fit, load_data
 
 QUICK = [
     "trainer.max_epochs=1",
@@ -86,7 +88,24 @@ def test_contextual_states_are_computed_once_and_long_texts_are_read_in_windows(
     assert entry.stat().st_size == len(whole)
 
     monkeypatch.setattr(contextual, "_transformer", lambda *_: pytest.fail("not from the cache"))
-    again = train(*overrides, tiny=QUICK)
-    assert read_back(again / "predictions.csv", "prediction") == read_back(
-        run / "predictions.csv", "prediction"
-    )
+    settings = compose_settings([*overrides, *QUICK])
+    data = load_data(settings)
+    again = fit(settings, data).outcome(data, data.splits.test)
+    assert again.scores()["loss"] == pytest.approx(read(run / "metrics.json")["test/loss"])
+
+
+def test_the_cache_gets_no_states_of_changed_texts(train, hub_model, tmp_path, monkeypatch):
+    monkeypatch.setenv("ATTNSENT_CACHE", str(tmp_path))
+    rows = ["data.split.train_rows=60", "data.split.test_rows=20"]
+    model = ["embedding=contextual", f"embedding.name={hub_model}"]
+    train(*model, *rows, "regularization.word_dropout=0.3", tiny=QUICK)  # and explains test rows
+    assert len(list(tmp_path.glob("states/*/*"))) == 80
+
+
+@pytest.mark.parametrize("embedding", ["minilm", "contextual"])
+@pytest.mark.parametrize("file", ["model.safetensors", "tokenizer.json"])
+def test_a_damaged_file_of_a_model_is_named(train, hub_model, tmp_path, embedding, file):
+    folder = shutil.copytree(hub_model, tmp_path / "model")
+    (folder / file).write_text("oid sha256:4d7a\nsize 133466304\n")
+    with pytest.raises(UserError, match=f"{file} is damaged"):
+        train(f"embedding={embedding}", f"embedding.name={folder}", tiny=QUICK)

@@ -2,6 +2,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import torch
 
 from lightning_attnsent import Predictor
 from lightning_attnsent.checkpoint import Model, load_model
@@ -64,6 +65,21 @@ def test_new_classes_get_a_head_that_already_fits(trained):
     before = Predictor.load(trained).probabilities(SAMPLE.texts).argmax(axis=1)
     assert data.splits.labels == ["happy", "sad", "unsure"]
     assert (found == 1 - before).mean() > 0.85
+
+
+def test_new_classes_leave_the_upper_layers_of_the_encoder_as_they_were(train):
+    run = train("encoder.num_layers=2", "encoder.hidden_size=24", "embedding.size=8")
+    _, module = starting(run, source=InMemory(SAMPLE.texts, ["a", "b", "c"] * 400))
+    earlier = load_model(run).network.encoder.layers[1].state_dict()
+    torch.testing.assert_close(module.network.encoder.layers[1].state_dict(), earlier)
+
+
+def test_each_kind_of_evidence_keeps_its_weights_when_longer_ngrams_are_added(with_evidence):
+    _, module = starting(with_evidence, "ngram_evidence=3")
+    networks = load_model(with_evidence).network, module.network
+    before, now = (network.encoder.layers[0][0].weight_ih_l0.T for network in networks)
+    assert now[:-2].equal(before[:-1]) and not now[-2].any()
+    assert now[-1].equal(before[-1])  # the spelling's
 
 
 def test_known_texts_never_validate_and_those_in_the_test_are_reported(train, trained):

@@ -23,7 +23,7 @@ from lightning_attnsent.nn.kernels.matmul import matrix, multiply, zeros
 from lightning_attnsent.nn.kernels.runtime import (
     Floats,
     Kernel,
-    for_every_token,
+    aligned_empty,
     inlined,
     inner,
     threads,
@@ -151,7 +151,7 @@ class _Attention(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:
         (batch, time, _), width = keys.shape, len(parameters[0])
         context, weights = torch.empty_like(query), torch.empty(batch, time)
-        squashed = for_every_token(batch if keep else 0, time, width)
+        squashed = aligned_empty(batch if keep else 0, time, width)
         ctx.flat = layers.flatten(parameters)
         ctx.shapes = [parameter.shape for parameter in parameters]
         _forward(min(threads(), batch), query, keys, mask, ctx.flat, context, weights, squashed)
@@ -163,7 +163,7 @@ class _Attention(torch.autograd.Function):
     def backward(ctx: Any, d_context: Tensor, d_weights: Tensor) -> tuple[Tensor | None, ...]:
         query, keys, mask, weights, squashed = ctx.saved_tensors
         tasks, for_parameters = min(threads(), len(keys)), any(ctx.needs_input_grad[4:])
-        d_query, d_keys = torch.empty_like(query), for_every_token(*keys.shape)
+        d_query, d_keys = torch.empty_like(query), aligned_empty(*keys.shape)
         d_flat = np.empty((tasks, len(ctx.flat) if for_parameters else 0), np.float32)
         _backward(
             tasks, query, keys, mask, ctx.flat, weights, squashed, d_context.contiguous(),

@@ -31,7 +31,7 @@ from lightning_attnsent.nn.kernels.runtime import (
     Floats,
     Ints,
     Kernel,
-    for_every_token,
+    aligned_empty,
     inner,
     prefetch,
     threads,
@@ -88,19 +88,21 @@ def _forward(
     task: int, tasks: int, cell: int, order: Ints, lengths: Ints, index: Ints, vectors: Floats,
     extra: Floats, parameters: Floats, states: Floats, final: Floats, kept: Floats,
 ) -> bool:  # fmt: skip
-    """`kept` gets a row for each of a task's tokens, step after step, unless it has no rows."""
-    ways, hidden, more = states.shape[2], states.shape[3], extra.shape[2]
-    size = vectors.shape[1] + more
+    """`kept[task]` gets what the backward pass needs: a row for each real token, by step and then
+    by text. It has no rows if no gradient is wanted."""
+    ways, hidden, extra_size = states.shape[2], states.shape[3], extra.shape[2]
+    size = vectors.shape[1] + extra_size
     way, texts = task % ways, _group(order, task // ways, tasks // ways)
-    gates = parameters.shape[1] // (size + hidden + 2)
+    gates = parameters.shape[1] // (size + hidden + 2)  # the width of all gates together
     split = gates * (size + 1)
     _, place, inputs = _distinct(texts, lengths, index, vectors, size)
     # `x` has a row for each word, and then one for each text's token with its extra channels.
     x, u = matrix(len(inputs) + len(texts), gates), matrix(len(texts), gates)
     input_weights = forward_matrix(parameters[way, :split], gates)
     multiply(x, inputs[:, : size + 1], input_weights, False)
+    extra_weights = input_weights[size - extra_size :]
     weights, live = forward_matrix(parameters[way, split:], gates), len(texts)
-    h, c, extras = inputs_with_ones(live, hidden), zeros(live, hidden), matrix(live, more)
+    h, c, extras = inputs_with_ones(live, hidden), zeros(live, hidden), matrix(live, extra_size)
     own_kept, done = kept[task] if kept.size else matrix(1, kept.shape[2]), 0
     for r in range(live):
         clear(h[r, :hidden])
@@ -108,19 +110,19 @@ def _forward(
         while lengths[texts[live - 1]] <= t:
             live -= 1
         multiply(u, h[:live, : hidden + 1], weights, False)
-        if more:
+        if extra_size:
             for r in range(live):
                 text, at = texts[r], _position(lengths[texts[r]], t, way)
                 copy(extras[r], extra[text, at])
                 copy(x[len(inputs) + r], x[place[index[text, at]], :gates])
-            multiply(x[len(inputs) :], extras[:live, :more], input_weights[size - more :], True)
+            multiply(x[len(inputs) :], extras[:live, :extra_size], extra_weights, True)
         for r in range(live):
             text, state, at = texts[r], h[r, :hidden], _position(lengths[texts[r]], t, way)
             if t + 1 < lengths[text]:
                 then = _position(lengths[text], t + 1, way)
                 prefetch(x[place[index[text, then]], :gates])
                 prefetch(states[text, then, way])
-            row = len(inputs) + r if more else place[index[text, at]]
+            row = len(inputs) + r if extra_size else place[index[text, at]]
             step(cell, x[row], u[r], state, c[r], own_kept[done if kept.size else 0])
             copy(states[text, at, way], state)
             done += 1
@@ -135,12 +137,12 @@ def _forward(
 def _backward(
     task: int, tasks: int, cell: int, order: Ints, lengths: Ints, index: Ints, vectors: Floats,
     extra: Floats, parameters: Floats, states: Floats, kept: Floats, d_states: Floats,
-    d_final: Floats, d_parameters: Floats, d_words: Floats, found: Ints,
+    d_final: Floats, d_parameters: Floats, d_words: Floats, word_ids: Ints,
 ) -> bool:  # fmt: skip
-    """`d_words` gets the gradients of the task's distinct words, which are listed in `found`.
+    """`d_words` gets the gradients of the task's distinct words, which are listed in `word_ids`.
     It, or `d_parameters`, is empty if it is not needed."""
-    ways, hidden, more = states.shape[2], states.shape[3], extra.shape[2]
-    size = vectors.shape[1] + more
+    ways, hidden, extra_size = states.shape[2], states.shape[3], extra.shape[2]
+    size = vectors.shape[1] + extra_size
     way, texts = task % ways, _group(order, task // ways, tasks // ways)
     gates = parameters.shape[1] // (size + hidden + 2)
     split = gates * (size + 1)
@@ -149,17 +151,17 @@ def _backward(
     dh, dc = matrix(len(texts), hidden), zeros(len(texts), hidden)
     room = max(_BACKLOG, len(texts))
     dx, du, old_h = zeros(len(words), gates), zeros(room, gates), inputs_with_ones(room, hidden)
-    extras, d_extra_weights = matrix(room, more), zeros(more, gates)
-    dx_of_token = zeros(room if more else 0, gates)
+    extras, d_extra_weights = matrix(room, extra_size), zeros(extra_size, gates)
+    dx_of_token = zeros(room if extra_size else 0, gates)
     for r, text in enumerate(texts):
         copy(dh[r], d_final[text, way])
-    live = filled = earlier = 0  # `earlier` counts the tokens before step t, as rows of `kept`
+    live = filled = first_kept = 0  # the last is step t's first row of `kept`
     for text in texts:
-        earlier += lengths[text]
+        first_kept += lengths[text]
     for t in range(lengths[texts[0]] - 1, -1, -1):
         while live < len(texts) and lengths[texts[live]] > t:
             live += 1
-        earlier -= live
+        first_kept -= live
         for r in range(live):
             text, gradient, row = texts[r], dh[r], filled + r
             at, old = _position(lengths[text], t, way), old_h[row, :hidden]
@@ -169,16 +171,16 @@ def _backward(
             if t:
                 before = _position(lengths[text], t - 1, way)
                 copy(old, states[text, before, way])
-                prefetch(kept[task, earlier - live + r])
+                prefetch(kept[task, first_kept - live + r])  # a few rows off where a text ends
                 prefetch(d_states[text, before, way])
                 prefetch(dx[place[index[text, before]], :gates])
             else:
                 clear(old)
-            d_token = dx_of_token[row, :gates] if more else d_word
-            if more:
+            d_token = dx_of_token[row, :gates] if extra_size else d_word
+            if extra_size:
                 clear(d_token)
-            step_back(cell, kept[task, earlier + r], old, gradient, dc[r], d_token, du[row])
-            if more:
+            step_back(cell, kept[task, first_kept + r], old, gradient, dc[r], d_token, du[row])
+            if extra_size:
                 add(d_word, d_token)
                 copy(extras[row], extra[text, at])
         if t:
@@ -187,34 +189,34 @@ def _backward(
         if filled + len(texts) > room or t == 0:
             if d_parameters.size:
                 multiply(d_weights, old_h[:filled, : hidden + 1].T, du, True)
-                multiply(d_extra_weights, extras[:filled, :more].T, dx_of_token, True)
+                multiply(d_extra_weights, extras[:filled, :extra_size].T, dx_of_token, True)
             filled = 0
     if d_parameters.size:
         store_gradient(d_parameters[task, split:], d_weights, gates)
         d_weights = matrix(size + 1, gates)
         multiply(d_weights, inputs[:, : size + 1].T, dx, False)
-        for i in range(more):
-            copy(d_weights[size - more + i], d_extra_weights[i])
+        for i in range(extra_size):
+            copy(d_weights[size - extra_size + i], d_extra_weights[i])
         store_gradient(d_parameters[task, :split], d_weights, gates)
     if d_words.size:
         d_inputs = matrix(len(words), size)
         multiply(d_inputs, dx[:, :gates], backward_matrix(parameters[way, :split], gates), False)
         for i, word in enumerate(words):
-            found[task, i] = word
-            copy(d_words[task, i], d_inputs[i, : size - more])
+            word_ids[task, i] = word
+            copy(d_words[task, i], d_inputs[i, : size - extra_size])
     return True
 
 
 @Kernel
-def _collect(task: int, tasks: int, d_words: Floats, found: Ints, d_vectors: Floats) -> bool:
+def _collect(task: int, tasks: int, d_words: Floats, word_ids: Ints, d_vectors: Floats) -> bool:
     """Add up the words' gradients. Each task owns a range of the rows of `d_vectors`."""
     first, end = len(d_vectors) * task // tasks, len(d_vectors) * (task + 1) // tasks
     for word in range(first, end):
         clear(d_vectors[word])
-    for source in range(len(found)):
-        for i in range(found.shape[1]):
-            if first <= found[source, i] < end:
-                add(d_vectors[found[source, i]], d_words[source, i])
+    for source in range(len(word_ids)):
+        for i in range(word_ids.shape[1]):
+            if first <= word_ids[source, i] < end:
+                add(d_vectors[word_ids[source, i]], d_words[source, i])
     return True
 
 
@@ -228,10 +230,10 @@ class _Recurrence(torch.autograd.Function):
         groups = min(max(1, threads() // ways), batch)  # of texts
         tasks, tokens = groups * ways, max(lengths[g::groups].sum() for g in range(groups))
         states, final = (
-            for_every_token(batch, time, ways * hidden),
+            aligned_empty(batch, time, ways * hidden),
             torch.empty(batch, ways * hidden),
         )
-        kept = for_every_token(tasks, tokens if keep else 0, cells.KEPT[cell] * hidden)
+        kept = aligned_empty(tasks, tokens if keep else 0, cells.KEPT[cell] * hidden)
         ctx.texts = cell, np.argsort(-lengths, kind="stable"), lengths, index
         ctx.extra, ctx.flat = extra, layers.flatten(parameters).reshape(ways, -1)
         ctx.shapes = [parameter.shape for parameter in parameters]
@@ -248,16 +250,16 @@ class _Recurrence(torch.autograd.Function):
         for_vectors, for_parameters = ctx.needs_input_grad[5], any(ctx.needs_input_grad[6:])
         words = min(tokens, len(vectors)) if for_vectors else 0
         d_words = np.empty((tasks, words, vectors.shape[1]), np.float32)
-        found = np.full((tasks, words), -1)
+        word_ids = np.full((tasks, words), -1)
         d_flat = np.empty((tasks, ctx.flat.shape[1] if for_parameters else 0), np.float32)
         _backward(
             tasks, *ctx.texts, vectors, ctx.extra, ctx.flat, _by_way(states, ways), kept,
-            _by_way(d_states, ways), _by_way(d_final, ways), d_flat, d_words, found,
+            _by_way(d_states, ways), _by_way(d_final, ways), d_flat, d_words, word_ids,
         )  # fmt: skip
         gradients: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
         if for_vectors:
             gradients[5] = torch.empty_like(vectors)
-            _collect(threads(), d_words, found, gradients[5])
+            _collect(threads(), d_words, word_ids, gradients[5])
         if for_parameters:
             gradients[6:] = layers.add_up(d_flat.reshape(tasks // ways, -1), ctx.shapes)
         return tuple(gradients)
@@ -271,7 +273,7 @@ def _by_way(states: Tensor, ways: int) -> Floats:
 def recur(directions: Sequence[Any], inputs: Embedded, lengths: Tensor) -> Encoded:
     """Run one-layer `torch.nn` modules: the first forwards, and any second one backwards.
     The states are zero at padding."""
-    if inputs.extra is not None and inputs.extra.requires_grad:  # which the kernel leaves out
+    if inputs.extra is not None and inputs.extra.requires_grad:  # the kernel gives it no gradient
         inputs = Embedded(inputs.dense())
     vectors, sizes = inputs.vectors.flatten(0, -2).contiguous(), lengths.numpy().astype(np.int64)
     if inputs.index is None:

@@ -50,7 +50,7 @@ def threads() -> int:
     return 1 if forked.is_set() else min(torch.get_num_threads(), config.NUMBA_NUM_THREADS)
 
 
-def for_every_token(*shape: int) -> Tensor:
+def aligned_empty(*shape: int) -> Tensor:
     """An uninitialised tensor that starts a cache line. Unlike PyTorch, NumPy asks Linux to put
     large arrays in huge pages, which are quicker to fill and to read."""
     if (size := math.prod(shape)) < _HUGE:

@@ -65,7 +65,10 @@ class LengthSampler:
             np.array_split(self.rows[keys.argsort(kind="stable")], len(self)) if len(self) else []
         )
         for i in order:
-            yield np.resize(batches[i], max(len(batches[i]), self.ranks))[self.rank :: self.ranks]
+            rows = (
+                batches[i] if len(batches[i]) >= self.ranks else np.resize(batches[i], self.ranks)
+            )
+            yield rows[self.rank :: self.ranks]
 
 
 def by_budget(lengths: Ints, tokens: int) -> Iterator[Ints]:

@@ -185,6 +185,7 @@ class SentimentData(LightningDataModule):
             Batches(self.tokens, self.targets if targets is None else targets),
             batch_size=None,
             sampler=sampler,
+            collate_fn=lambda batch: batch,  # the default would search it for arrays to convert
             pin_memory=bool(self.trainer and self.trainer.strategy.root_device.type == "cuda"),
             generator=torch.Generator(),  # leaves the global random state to the model
         )
@@ -193,4 +194,6 @@ class SentimentData(LightningDataModule):
         self, batch: Batch, device: torch.device, dataloader_idx: int
     ) -> Batch:
         """Lightning's generic version costs as much as a short batch's attention."""
+        if device.type == "cpu":
+            return batch
         return Batch(*(tensor.to(device, non_blocking=device.type == "cuda") for tensor in batch))

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import threading
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -15,6 +16,7 @@ from pytorch_lightning.plugins.environments import (
     SLURMEnvironment,
     TorchElasticEnvironment,
 )
+from pytorch_lightning.profilers import PassThroughProfiler
 from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
@@ -27,6 +29,7 @@ from lightning_attnsent.training.devices import (
     wants_ranks,
 )
 
+_NOTHING = nullcontext()
 _warn_once = cache(logging.getLogger(__name__).warning)
 
 
@@ -50,6 +53,7 @@ def build_trainer(accelerator: str, strategy: str, precision: Any, **options: An
     accelerator = choose_accelerator(accelerator)
     chosen, environment = _distribution(strategy, options["devices"], options["num_nodes"])
     options["callbacks"] = [*options["callbacks"], _KeepSigterm()]
+    options["profiler"] = options.get("profiler") or _NoProfiler()
     try:
         return Trainer(
             accelerator=accelerator,
@@ -75,6 +79,13 @@ def _distribution(strategy: str, devices: object, nodes: int) -> tuple[Any, Clus
         return DDPStrategy(broadcast_buffers=False), TorchElasticEnvironment()
     # Lightning would requeue from the middle of an epoch.
     return DDPStrategy(broadcast_buffers=False), SLURMEnvironment(auto_requeue=False)
+
+
+class _NoProfiler(PassThroughProfiler):
+    """Lightning's own starts a generator for each of some 40 hooks in a step."""
+
+    def profile(self, action_name: str) -> Any:
+        return _NOTHING
 
 
 class _KeepSigterm(Callback):

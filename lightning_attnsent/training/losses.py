@@ -14,4 +14,4 @@ def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
 def squared_error(logits: Tensor, targets: Tensor) -> Tensor:
     """With two classes, (sigmoid - label)², the reference protocol's loss."""
     wanted = targets if targets.ndim == 2 else F.one_hot(targets, logits.shape[1])
-    return (logits.softmax(dim=1) - wanted).square().mean(dim=1)
+    return F.mse_loss(logits.softmax(dim=1), wanted.to(logits.dtype), reduction="none").mean(dim=1)

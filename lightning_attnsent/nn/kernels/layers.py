@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from lightning_attnsent.nn.kernels.cells import ONE, copy
-from lightning_attnsent.nn.kernels.matmul import matrix, zeros
+from lightning_attnsent.nn.kernels.matmul import matrix, transpose, zeros
 from lightning_attnsent.nn.kernels.runtime import Floats, inner
 
 
@@ -41,18 +41,6 @@ def inputs_with_ones(rows: int, inputs: int) -> Floats:
 
 
 @inner
-def _transposed(source: Floats, rows: int, columns: int) -> Floats:
-    result = zeros(columns, rows)
-    for top in range(0, rows, 16):  # a strip whose rows stay in the cache
-        strip = source[top : min(top + 16, rows)]
-        for j in range(columns):
-            target = result[j, top:]
-            for i in range(len(strip)):
-                target[i] = strip[i, j]
-    return result
-
-
-@inner
 def backward_matrix(layer: Floats, outputs: int) -> Floats:
     """(outputs, inputs): the outputs' gradient, times this, is the inputs' gradient."""
     inputs = len(layer) // outputs - 1
@@ -65,17 +53,16 @@ def backward_matrix(layer: Floats, outputs: int) -> Floats:
 @inner
 def forward_matrix(layer: Floats, outputs: int) -> Floats:
     """(inputs + 1, outputs): inputs with ones, times this, are the layer's outputs."""
-    inputs, weight = len(layer) // outputs - 1, backward_matrix(layer, outputs)
-    for i in range(outputs):
-        weight[i, inputs] = layer[outputs * inputs + i]
-    return _transposed(weight, outputs, inputs + 1)
+    inputs = len(layer) // outputs - 1
+    result = zeros(inputs + 1, outputs)
+    transpose(result, layer[: outputs * inputs].reshape(outputs, inputs), outputs, inputs)
+    copy(result[inputs], layer[outputs * inputs :])
+    return result
 
 
 @inner
 def store_gradient(d_layer: Floats, d_matrix: Floats, outputs: int) -> None:
     """Write the gradient of a `forward_matrix` in the order of its flat layer."""
     inputs = len(d_layer) // outputs - 1
-    d_weight = _transposed(d_matrix, inputs, outputs)
-    for i in range(outputs):
-        copy(d_layer[i * inputs :], d_weight[i, :inputs])
+    transpose(d_layer[: outputs * inputs].reshape(outputs, inputs), d_matrix, inputs, outputs)
     copy(d_layer[outputs * inputs :], d_matrix[inputs, :outputs])

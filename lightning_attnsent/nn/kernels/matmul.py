@@ -1,9 +1,10 @@
-"""Small matrix products on one thread, from a tile that lives in vector registers.
+"""Small matrix products and transposes on one thread, from tiles that live in vector registers.
 
 A recurrent step multiplies a few rows by the same weights thousands of times. BLAS would lay the
 weights out anew for each call; here they are copied once, into a `matrix` that fits the tile.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ def _has_avx512() -> bool:
 
 # 6 by COLUMNS sums fill 24 of the 32 registers of AVX-512 or NEON, and 12 of the 16 of AVX2.
 COLUMNS = 64 if _has_avx512() else 16
+_SQUARE = 16 if _has_avx512() else 8  # floats in a vector register
 _BLOCK = 144  # rows, and terms of each sum, that are taken at once and so stay in the cache
 
 
@@ -45,6 +47,12 @@ def zeros(rows: int, columns: int) -> Floats:
     return result
 
 
+def _address(context: Any, builder: Any, kind: Any, value: Any, *index: Any) -> Any:
+    """Emit the code that finds an item of the array `value`, whose Numba type is `kind`."""
+    array = context.make_array(kind)(context, builder, value)
+    return cgutils.get_item_pointer(context, builder, kind, array, index)
+
+
 @intrinsic(prefer_literal=True)
 def _tile(
     _: Any, height: Any, out: Any, left: Any, right: Any, row: Any, column: Any, add: Any
@@ -61,9 +69,7 @@ def _tile(
             builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{COLUMNS}f32"
         )
 
-        def at(kind: Any, value: Any, *index: Any) -> Any:
-            array = context.make_array(kind)(context, builder, value)
-            return cgutils.get_item_pointer(context, builder, kind, array, index)
+        at = partial(_address, context, builder)
 
         def wide(pointer: Any) -> Any:
             return builder.bitcast(pointer, vector.as_pointer())
@@ -117,3 +123,44 @@ def multiply(out: Floats, left: Floats, right: Floats, add: bool) -> None:
                     else:
                         tile(1, out, a, b, row, column, adding)
                         row += 1
+
+
+@intrinsic
+def _transpose_square(_: Any, target: Any, source: Any, row: Any, column: Any) -> Any:
+    """Copy the square at (row, column) of `source`, transposed, to (column, row) of `target`.
+    In vector registers this is several times as fast as a loop."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target_array, source_array, top, first = arguments
+        vector, n = ir.VectorType(ir.FloatType(), _SQUARE), _SQUARE
+
+        def line(kind: Any, value: Any, i: Any, below: int, j: Any) -> Any:
+            pointer = _address(context, builder, kind, value, builder.add(i, i.type(below)), j)
+            return builder.bitcast(pointer, vector.as_pointer())
+
+        def interleave(a: Any, b: Any, start: int) -> Any:
+            lanes = [start + k // 2 + k % 2 * n for k in range(n)]
+            return builder.shuffle_vector(a, b, ir.VectorType(cgutils.int32_t, n)(lanes))
+
+        lines = [builder.load(line(source, source_array, top, k, first), align=4) for k in range(n)]
+        for _ in range(n.bit_length() - 1):  # log2(n) perfect shuffles transpose a square
+            lines = [
+                interleave(lines[k // 2], lines[(k + n) // 2], k % 2 * n // 2) for k in range(n)
+            ]
+        for k, values in enumerate(lines):
+            builder.store(values, line(target, target_array, first, k, top), align=4)
+
+    return types.void(target, source, types.intp, types.intp), emit
+
+
+@inner
+def transpose(target: Floats, source: Floats, rows: int, columns: int) -> None:
+    """Write the first `rows` and `columns` of `source` into `target`, transposed."""
+    square: Any = _transpose_square
+    whole_rows, whole_columns = rows - rows % _SQUARE, columns - columns % _SQUARE
+    for j in range(0, whole_columns, _SQUARE):
+        for i in range(0, whole_rows, _SQUARE):
+            square(target, source, i, j)
+    for i in range(rows):
+        for j in range(whole_columns if i < whole_rows else 0, columns):
+            target[j, i] = source[i, j]

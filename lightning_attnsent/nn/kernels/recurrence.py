@@ -286,7 +286,7 @@ def recur(directions: Sequence[Any], inputs: Embedded, lengths: Tensor) -> Encod
     # Kernels do not check their indices.
     if sizes.shape != index.shape[:1] or not 1 <= sizes.min() <= sizes.max() <= index.shape[1]:
         raise ValueError("each text needs a length between 1 and the batch's width")
-    if not 0 <= index.min() <= index.max() < len(vectors):
+    if index.view(np.uint64).max() >= len(vectors):  # where a negative number is huge
         raise IndexError("a token has no vector")
     if vectors.shape[1] + extra.shape[2] != directions[0].input_size:
         raise ValueError(f"the encoder takes vectors of size {directions[0].input_size}")

@@ -59,7 +59,9 @@ def test_a_download_is_parsed_and_then_comes_from_the_cache(host):
     assert (corpus.test.texts, corpus.caveats) == (["NA"], [])
 
 
-@pytest.mark.parametrize("served", [b"<html>Sign in</html>", tar(YELP)[:60], None])
+@pytest.mark.parametrize(
+    "served", [b"<html>Sign in</html>", tar(YELP)[:60], None], ids=["page", "cut", "missing"]
+)
 @pytest.mark.parametrize("kind", [YelpReviews, UciSentences])
 def test_a_bad_download_is_not_cached_and_the_error_says_where_to_put_the_file(
     host, tmp_path, kind, served

@@ -1,8 +1,9 @@
-PYTHON ?= python3
+# That of .python-version, if it is installed. The pinned torch and ONNX Runtime have no build for 3.15.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 BIN := .venv/bin
 # Extra arguments, as in: make train ARGS="model=gru_luong data=yelp"
 ARGS ?=
-SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))'
+SUPPORTED := -c 'import sys; sys.exit(not (3, 12) <= sys.version_info < (3, 15))'
 
 .PHONY: train test lint bench gpu-check
 
@@ -30,8 +31,8 @@ gpu-check: .venv/.base
 .venv/.base: pyproject.toml constraints.txt
 	@if ! $(BIN)/python $(SUPPORTED) 2> /dev/null; then \
 	  $(PYTHON) $(SUPPORTED) || { \
-	    echo "Python 3.11, 3.12 or 3.13 is needed, and $(PYTHON) is not one of them."; \
-	    echo "Name one, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2; \
+	    echo "Python 3.12, 3.13 or 3.14 is needed, and $(PYTHON) is not one of them."; \
+	    echo "Name one, as in: make $(MAKECMDGOALS) PYTHON=python3.14"; exit 1; } >&2; \
 	  $(PYTHON) -m venv --clear .venv; \
 	fi
 	@test -x $(BIN)/pip || $(BIN)/python -m ensurepip --default-pip

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import platformdirs
 import xxhash
@@ -18,7 +18,6 @@ from filelock import FileLock
 from lightning_attnsent.errors import UserError
 
 BEST_CHECKPOINT = "checkpoints/best.ckpt"  # in a run's folder
-T = TypeVar("T")
 
 
 def checkpoint_of(run: Path) -> Path:
@@ -85,7 +84,7 @@ def cache_dir() -> Path:
     return Path(os.environ.get("ATTNSENT_CACHE") or platformdirs.user_cache_dir("attnsent"))
 
 
-def cached(
+def cached[T](
     kind: str, depends_on: Any, write: Callable[[Path], object], read: Callable[[Path], T]
 ) -> T:
     """Read the cache's file for `depends_on`. If it is missing or cut short, one process writes

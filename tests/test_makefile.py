@@ -26,6 +26,6 @@ def test_a_wrong_python_is_named_and_its_environment_is_not_reused(tmp_path):
         return subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=False)
 
     refused = make("./old")
-    assert refused.returncode and "make train PYTHON=python3.12" in refused.stderr
+    assert refused.returncode and "make train PYTHON=python3.14" in refused.stderr
     assert make("./new").returncode == 0
     assert (tmp_path / ".venv/bin/python").read_text() == NEW_PYTHON

@@ -10,7 +10,7 @@ jobs:
     runs-on: ubuntu-latest
     strategy:
       matrix:
-        python: ["3.11", "3.12"]
+        python: ["3.12", "3.14"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -18,3 +18,5 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
       - run: bash .ci/run
+        env:
+          PYTHON: python${{ matrix.python }}

@@ -5,9 +5,11 @@ import os
 import re
 import sys
 import traceback
+from argparse import ArgumentParser
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -116,7 +118,9 @@ def main() -> None:
     except UserError as error:
         sys.exit(f"Error: {error}")
     register_sweepers()
-    hydra.main("pkg://lightning_attnsent.conf", "config", version_base="1.3")(job)()
+    # From Python 3.14 on, argparse refuses a help text of Hydra 1.3 that is not a string.
+    with patch.object(ArgumentParser, "_check_help", create=True):
+        hydra.main("pkg://lightning_attnsent.conf", "config", version_base="1.3")(job)()
 
 
 def _asks_for_more(run: resuming.Run) -> bool:

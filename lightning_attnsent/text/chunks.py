@@ -8,14 +8,13 @@ import, so a few short texts do without it.
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 from tokenizers import Tokenizer
 
 Ints = npt.NDArray[np.integer]
-T = TypeVar("T")
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _BLOCK = 48_000_000  # characters cut at once
@@ -27,7 +26,7 @@ class Chunked(NamedTuple):
     bounds: Ints  # into `codes`, where each text starts and the last one ends
 
 
-def blocks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+def blocks[T](items: Iterable[T], size: int) -> Iterator[list[T]]:
     rest = iter(items)
     return iter(lambda: list(islice(rest, size)), [])
 

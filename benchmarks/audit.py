@@ -44,7 +44,7 @@ def tfidf_ranking(texts: list[str], targets: Rows, chinese: bool) -> Rows:
         ),
     ).fit_transform(texts)
     probabilities = cross_val_predict(
-        LogisticRegression(C=3, solver="newton-cg"),
+        LogisticRegression(alpha=1 / 3, solver="newton-cg"),
         features,
         targets,
         cv=StratifiedKFold(5, shuffle=True, random_state=0),

@@ -90,7 +90,11 @@ class Outcome:
         from sklearn.metrics import precision_recall_fscore_support
 
         precision, recall, _, support = precision_recall_fscore_support(
-            self.targets, self.predicted, labels=range(len(self.labels)), zero_division=0
+            self.targets,
+            self.predicted,
+            labels=range(len(self.labels)),
+            average=None,
+            zero_division=0,
         )
         columns = {"precision": precision, "recall": recall, "support": support}
         return {

@@ -36,10 +36,12 @@ def _tuned_regression(features: Any, train: Rows, val: Rows, strengths: list[flo
     """`features` has the training rows first."""
     rows, model, scores = len(train.texts), LogisticRegression(max_iter=300, warm_start=True), {}
     for strength in strengths:
-        model.set_params(C=strength).fit(features[:rows], train.targets)
+        model.set_params(alpha=1 / strength).fit(features[:rows], train.targets)
         scores[strength] = model.score(features[rows:], val.targets)
     best = max(strengths, key=lambda strength: scores[strength])
-    return model.set_params(C=best, warm_start=False).fit(features, train.targets + val.targets)
+    return model.set_params(alpha=1 / best, warm_start=False).fit(
+        features, train.targets + val.targets
+    )
 
 
 def tfidf(train: Rows, val: Rows) -> Trained:

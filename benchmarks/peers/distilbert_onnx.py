@@ -39,7 +39,8 @@ class DistilBert:
             inputs = {"input_ids": padded, "attention_mask": (padded > 0).astype(np.int64)}
             logits[rows] = self.session.run(None, inputs)[0]
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
 
 
 def export(folder: Path) -> None:

@@ -51,7 +51,11 @@ def scikit_learn(method: str, texts: list[str], labels: Any, test: list[str]) ->
             unseen.multiply(ratio).tocsr(),
             1.0,
         )
-    return LogisticRegression(C=strength, solver="liblinear").fit(features, labels).predict(unseen)
+    return (
+        LogisticRegression(alpha=1 / strength, solver="liblinear")
+        .fit(features, labels)
+        .predict(unseen)
+    )
 
 
 def fast_text(texts: list[str], labels: Any, test: list[str]) -> Any:

@@ -106,7 +106,7 @@ def _fit_head(module: SentimentModule, data: SentimentData) -> None:
             )
             targets.append(batch.targets)
     if len(torch.cat(targets).unique()) == network.classes:
-        fitted = LogisticRegression(C=0.1, max_iter=300).fit(
+        fitted = LogisticRegression(alpha=10, max_iter=300).fit(
             torch.cat(contexts), torch.cat(targets)
         )
         network.head.weight.copy_(torch.from_numpy(fitted.coef_))

@@ -37,12 +37,14 @@ def test_forked_workers_predict_whether_or_not_the_parent_has(python):
     program = """
 import multiprocessing, joblib
 
+multiprocessing.set_start_method("fork")
+
 def work(_):
     torch.ones(2**20).sum()  # on PyTorch's own threads
     return predictor.probabilities(texts)
 
 def in_a_pool():
-    with multiprocessing.get_context("fork").Pool(1) as pool:
+    with multiprocessing.Pool(1) as pool:
         assert pool.apply(torch.get_num_threads) == 2
         return pool.map_async(work, [0]).get(timeout=200)
 

@@ -228,7 +228,7 @@ class _Recurrence(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:  # fmt: skip
         (batch, time), ways, hidden = index.shape, len(parameters) // 4, parameters[2].shape[1]
         groups = min(max(1, threads() // ways), batch)  # of texts
-        tasks, tokens = groups * ways, max(lengths[g::groups].sum() for g in range(groups))
+        tasks, tokens = groups * ways, int(max(lengths[g::groups].sum() for g in range(groups)))
         states, final = (
             aligned_empty(batch, time, ways * hidden),
             torch.empty(batch, ways * hidden),

@@ -78,7 +78,7 @@ trainer:  # and most other arguments of Lightning's Trainer, as in +trainer.max_
   devices: 1
   num_nodes: 1
   strategy: auto
-  precision: null  # 16-mixed on CUDA, else 32
+  precision: null  # 32; or 16-mixed or bf16-mixed
   max_epochs: 20
   gradient_clip_val: 1.0
   log_every_n_steps: 50

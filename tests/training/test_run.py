@@ -176,7 +176,7 @@ def test_bfloat16_training_learns(train):
 
 
 def test_scaled_gradients_are_clipped_at_their_true_norm(tiny):
-    """The CUDA default, a fused optimiser under a gradient scaler, run on the CPU."""
+    """What 16-mixed does on CUDA, a fused optimiser under a gradient scaler, run on the CPU."""
     norms = []
     for scale in (1.0, 256.0):
         found = compose_settings(tiny)

@@ -48,9 +48,8 @@ def choose_accelerator(accelerator: str) -> str:
     return accelerator
 
 
-def build_trainer(accelerator: str, strategy: str, precision: Any, **options: Any) -> Trainer:
-    """`options` are those of Lightning's Trainer. With no `precision`, it is float32: these models
-    are so small that half precision's casts cost more than they save, also on a GPU."""
+def build_trainer(accelerator: str, strategy: str, **options: Any) -> Trainer:
+    """`options` are those of Lightning's Trainer."""
     accelerator = choose_accelerator(accelerator)
     chosen, environment = _distribution(strategy, options["devices"], options["num_nodes"])
     options["callbacks"] = [*options["callbacks"], _KeepSigterm()]
@@ -59,7 +58,6 @@ def build_trainer(accelerator: str, strategy: str, precision: Any, **options: An
         return Trainer(
             accelerator=accelerator,
             strategy=chosen,
-            precision=precision or "32-true",
             plugins=[CheckpointIO(), environment],
             use_distributed_sampler=False,
             num_sanity_val_steps=0,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,6 @@ from lightning_attnsent.data.seen import Seen, keys_of
 from lightning_attnsent.data.sources import Corpus, Source
 from lightning_attnsent.data.splits import Hashes, Rows, Splitter
 from lightning_attnsent.storage import cached, digest
-from lightning_attnsent.text.chunks import blocks
 from lightning_attnsent.text.tokens import Tokenizer, Tokens
 from lightning_attnsent.text.vocabulary import TokenizerRecipe
 
@@ -92,7 +91,7 @@ class SentimentData(LightningDataModule):
             texts = [""] * len(splits.texts)  # rows outside a subset stay empty
             for i in used.tolist():
                 texts[i] = splits.texts[i]
-            parts = map(tokenizer.encode, chain([texts], blocks(unlabelled, _BLOCK)))
+            parts = map(tokenizer.encode, chain([texts], batched(unlabelled, _BLOCK)))
             arrays = zip(*((part.ids, part.lengths, part.counts) for part in parts), strict=True)
             return tokenizer, Tokens.of(*map(np.concatenate, arrays))
 

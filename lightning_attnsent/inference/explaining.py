@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from itertools import batched
 
 import numpy as np
 import numpy.typing as npt
@@ -13,7 +14,7 @@ from lightning_attnsent.inference.results import Method
 from lightning_attnsent.inference.running import batches, logits_of
 from lightning_attnsent.nn import Classifier, Embedded
 from lightning_attnsent.nn.encoders import RecurrentEncoder
-from lightning_attnsent.text.chunks import Ints, blocks
+from lightning_attnsent.text.chunks import Ints
 from lightning_attnsent.text.tokens import Segmented, Tokens
 
 Weights = npt.NDArray[np.floating]
@@ -113,7 +114,7 @@ def _lost_without(
         for text, deleted in zip(texts, words, strict=True)
         for word in [-1, *deleted]  # the whole text comes first
     )
-    logits = [logits_of(network, Tokens.join(block, unknown)) for block in blocks(variants, 2048)]
+    logits = [logits_of(network, Tokens.join(block, unknown)) for block in batched(variants, 2048)]
     sizes = [1 + len(deleted) for deleted in words]
     probabilities = network.probabilities(torch.cat(logits)).cpu()
     odds = log_odds(probabilities, torch.from_numpy(targets.repeat(sizes)))

@@ -3,14 +3,13 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import repeat
+from itertools import batched, repeat
 from pathlib import Path
 
 from lightning_attnsent.inference.results import Explanation, Prediction
 from lightning_attnsent.inference.streaming import in_blocks, open_texts, with_columns
 from lightning_attnsent.tables.columns import Row, as_text
 from lightning_attnsent.tables.writers import check_output, write_rows
-from lightning_attnsent.text.chunks import blocks
 
 DECIMALS = 6
 
@@ -39,7 +38,7 @@ def score_file(
         numbers = [prediction.confidence, *(prediction.probabilities[label] for label in labels)]
         return [prediction.label, *(round(n, DECIMALS) for n in numbers), "; ".join(flags)]
 
-    def scored(row_blocks: Iterator[list[Row]]) -> Iterator[Row]:
+    def scored(row_blocks: Iterator[tuple[Row, ...]]) -> Iterator[Row]:
         for block in row_blocks:
             texts = [as_text(row[text_at]).strip() for row in block]
             words = _strongest_words(explain, texts) if explain else repeat((), len(texts))
@@ -64,6 +63,6 @@ def score_file(
 def _strongest_words(
     explain: Callable[[Sequence[str]], list[Explanation]], texts: list[str]
 ) -> Iterator[Row]:
-    for few in blocks(texts, 256):  # an explanation holds an object for every word
+    for few in batched(texts, 256):  # an explanation holds an object for every word
         for explanation in explain(few):
             yield [", ".join(explanation.strongest(sign)) for sign in (1, -1)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ from rich.progress import Progress, TextColumn
 
 from lightning_attnsent.tables.columns import Column, Row, distinct_names, find_text
 from lightning_attnsent.tables.reader import Table, describe_skipped, open_table
-from lightning_attnsent.text.chunks import blocks
 
 BLOCK_ROWS = 16_384  # the more, the more words repeat and are tokenized only once
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -37,7 +37,7 @@ def with_columns(table: Table, added: dict[str, str | None]) -> tuple[list[str],
 
 
 @contextmanager
-def in_blocks(table: Table, bar: bool = True) -> Iterator[Iterator[list[Row]]]:
+def in_blocks(table: Table, bar: bool = True) -> Iterator[Iterator[tuple[Row, ...]]]:
     """The rows under a progress bar, and afterwards the count of those that were left out."""
     progress = Progress(
         *Progress.get_default_columns(),
@@ -48,9 +48,9 @@ def in_blocks(table: Table, bar: bool = True) -> Iterator[Iterator[list[Row]]]:
         disable=not (bar and console.is_terminal),
     )
 
-    def counted() -> Iterator[list[Row]]:
+    def counted() -> Iterator[tuple[Row, ...]]:
         task, done = progress.add_task("Scoring", total=table.length), 0
-        for block in blocks(table.rows, BLOCK_ROWS):
+        for block in batched(table.rows, BLOCK_ROWS):
             yield block
             done += len(block)
             progress.update(task, completed=done, total=max(table.length, done + 1))

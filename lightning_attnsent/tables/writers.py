@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import date, datetime
 from functools import partial
-from itertools import chain, islice
+from itertools import batched, chain
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -124,9 +124,8 @@ def _write_parquet(
     schema = pa.schema(
         zip(distinct_names(names), (kind or "string" for kind in types), strict=True)
     )
-    rows = iter(rows)
     with pq.ParquetWriter(file, schema) as writer:
-        while group := list(islice(rows, PARQUET_GROUP_ROWS)):
+        for group in batched(rows, PARQUET_GROUP_ROWS):
             columns = [
                 cells if kind else [None if cell is None else as_text(cell) for cell in cells]
                 for kind, cells in zip(types, zip(*group, strict=True), strict=True)

@@ -6,8 +6,8 @@ import, so a few short texts do without it.
 """
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -24,11 +24,6 @@ class Chunked(NamedTuple):
     distinct: list[str]
     codes: Ints  # into `distinct`, for every chunk of every text
     bounds: Ints  # into `codes`, where each text starts and the last one ends
-
-
-def blocks[T](items: Iterable[T], size: int) -> Iterator[list[T]]:
-    rest = iter(items)
-    return iter(lambda: list(islice(rest, size)), [])
 
 
 def by_size(texts: Iterable[str], characters: int = 2000) -> Iterator[list[str]]:
@@ -70,7 +65,7 @@ def encode_chunks(backend: Tokenizer, texts: Iterable[str]) -> Iterator[tuple[In
     for distinct, codes, bounds in chunked(texts):
         ids: list[int] = []
         sizes = []
-        for part in blocks(by_size(distinct), 64):
+        for part in batched(by_size(distinct), 64):
             for group, (found_ids, owners) in zip(part, _encode_groups(backend, part), strict=True):
                 ids += found_ids
                 sizes.append(np.bincount(owners, minlength=len(group)))
@@ -79,7 +74,9 @@ def encode_chunks(backend: Tokenizer, texts: Iterable[str]) -> Iterator[tuple[In
         yield found.values.to_numpy(), np.diff(found.offsets.to_numpy()[bounds]).astype(np.int64)
 
 
-def _encode_groups(backend: Tokenizer, groups: list[list[str]]) -> Iterator[tuple[list[int], Ints]]:
+def _encode_groups(
+    backend: Tokenizer, groups: Sequence[list[str]]
+) -> Iterator[tuple[list[int], Ints]]:
     """For each group of chunks, its ids and the chunk that each of them comes from."""
     splitter = backend.pre_tokenizer
     if splitter and splitter.pre_tokenize_str("a b") == [("a", (0, 1)), ("b", (2, 3))]:
